@@ -1,0 +1,17 @@
+cmake_minimum_required(VERSION 3.25)
+project(gpufleet VERSION 0.1.0 LANGUAGES CXX)
+
+include(cmake/options.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+foreach(folder rules kube metrics informers actors cli)
+  add_subdirectory(${folder})
+endforeach()
+
+if(BUILD_TESTING)
+  enable_testing()
+  foreach(folder lab tests bench)
+    add_subdirectory(${folder})
+  endforeach()
+endif()

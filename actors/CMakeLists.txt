@@ -1,0 +1,1 @@
+gpufleet_target(actors PCH caf LINK informers ${CAF_CORE})

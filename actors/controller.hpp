@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+
+#include "kube/gateway.hpp"
+#include "metrics/metrics.hpp"
+
+namespace caf {
+class actor_system;
+}
+
+namespace gpufleet::actors {
+
+/// The threads that actors run on. It must outlive every Controller.
+class Runtime {
+ public:
+  explicit Runtime(int threads);
+  ~Runtime();
+  Runtime(const Runtime&) = delete;
+  Runtime& operator=(const Runtime&) = delete;
+  caf::actor_system& system();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+struct ControllerOptions {
+  std::string operator_namespace;
+  std::string manager_image;
+  kube::GatewayOptions gateway;
+};
+
+/// One term as leader: informers, gateway and actors, started from nothing. Destroying it ends all writes at once and
+/// lets the actors exit in their own time, so the transport and the metrics must outlive the actor system.
+/// Time and timers come from the transport only.
+class Controller {
+ public:
+  Controller(caf::actor_system& system, kube::Transport& transport, metrics::Metrics& metrics,
+             ControllerOptions options);
+  ~Controller();
+  Controller(const Controller&) = delete;
+  Controller& operator=(const Controller&) = delete;
+
+  /// Whether the first lists are complete.
+  bool synced() const;
+  /// Calls `answered`, on any thread, once the transport's thread and every singleton actor have answered.
+  void ping(std::function<void()> answered);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace gpufleet::actors

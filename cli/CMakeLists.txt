@@ -1,0 +1,2 @@
+gpufleet_target(gpufleet PROGRAM LINK actors CLI11::CLI11)
+set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS GPUFLEET_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,1 @@
+gpufleet_target(informers LINK kube metrics)

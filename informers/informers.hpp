@@ -1,0 +1,41 @@
+#pragma once
+
+#include "kube/transport.hpp"
+#include "metrics/metrics.hpp"
+#include "rules/objects.hpp"
+
+namespace gpufleet::informers {
+
+/// All are called on the transport's thread.
+struct Sink {
+  /// Only real changes. A list or relist arrives whole, in one call. Nodes, driver and validator pods, and objects of
+  /// every rules::Kind: namespaced ones from the operator's namespace, and RBAC, ServiceAccounts and SCCs only if they
+  /// carry label::support. OpenShift's are its ClusterVersion "version", Proxy "cluster" and ImageStream
+  /// "driver-toolkit", on clusters that have them.
+  std::function<void(std::vector<rules::Update>)> updates;
+  /// True first when every list is complete and watched. False while any watch is down, or may be behind.
+  std::function<void(bool fresh)> freshness;
+};
+
+/// Lists and watches all that the controller needs. A kind whose CRD is absent counts as empty until it appears.
+/// Any thread may create and destroy it; destruction takes effect on the transport's thread.
+class Informers {
+ public:
+  Informers(kube::Transport& transport, metrics::Metrics& metrics, std::string operator_namespace, Sink sink);
+  ~Informers();
+  Informers(const Informers&) = delete;
+  Informers& operator=(const Informers&) = delete;
+
+  /// The newest resourceVersion that the pod watch has seen. Any thread may ask.
+  std::uint64_t pod_version() const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+/// Decoders for one object as served, such as the answer to a write. Any thread may call them.
+Result<rules::NodePtr> decode_node(std::string_view json);
+Result<rules::ObjectPtr> decode_object(rules::Kind kind, std::string_view json);
+
+}  // namespace gpufleet::informers

@@ -1,0 +1,1 @@
+gpufleet_target(kube LINK rules CURL::libcurl OpenSSL::SSL yaml-cpp)

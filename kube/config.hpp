@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+
+#include "rules/basics.hpp"
+
+namespace gpufleet::kube {
+
+class Credentials;
+
+/// Where the API server is and how to prove who we are.
+struct Config {
+  std::string server;
+  std::string default_namespace;  // of the context or the pod; may be empty
+  std::shared_ptr<Credentials> credentials;
+};
+
+/// The first of: `kubeconfig`, the KUBECONFIG list, the pod's service account, ~/.kube/config.
+/// An empty `context` means the current one.
+Result<Config> load_config(const std::string& kubeconfig, const std::string& context = {});
+
+}  // namespace gpufleet::kube

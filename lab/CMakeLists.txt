@@ -1,0 +1,1 @@
+gpufleet_target(lab LINK kube)

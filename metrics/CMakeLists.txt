@@ -1,0 +1,1 @@
+gpufleet_target(metrics LINK rules ${PROMETHEUS_CORE} ${CIVETWEB})

@@ -1,0 +1,3 @@
+foreach(folder unit sim e2e)
+  add_subdirectory(${folder})
+endforeach()
