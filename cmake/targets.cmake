@@ -16,6 +16,7 @@ gpufleet_precompile(common)
 gpufleet_precompile(caf <caf/all.hpp>)
 if(BUILD_TESTING)
   gpufleet_precompile(test <gtest/gtest.h> <gmock/gmock.h>)
+  target_link_libraries(pch_test PRIVATE GTest::gmock)
 endif()
 
 # gpufleet_target(NAME [PROGRAM] [PCH common|caf|test] [SOURCES glob...] [LINK target...])
