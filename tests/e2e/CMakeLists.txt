@@ -1,0 +1,7 @@
+include(GoogleTest)
+
+gpufleet_target(e2e_tests PROGRAM PCH test LINK lab GTest::gmock_main)
+add_dependencies(e2e_tests gpufleet)
+# Every test has its own cluster and ports, so `ctest -L e2e -j 3` is safe.
+gtest_discover_tests(e2e_tests TEST_PREFIX e2e. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES LABELS e2e TIMEOUT 300)

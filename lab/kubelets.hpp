@@ -1,0 +1,55 @@
+#pragma once
+
+#include <deque>
+
+#include "kube/transport.hpp"
+#include "lab/views.hpp"
+
+namespace gpufleet::lab {
+
+/// Stands in for the scheduler and every kubelet: binds DaemonSet pods (one driver pod a node, as their anti-affinity
+/// demands), starts bound pods and reaps terminating ones. No container runs. An image whose tag starts with 666
+/// crash-loops, and one whose tag starts with 404 cannot be pulled.
+class Kubelets {
+ public:
+  using PodFilter = std::function<bool(const PodView&)>;
+
+  explicit Kubelets(kube::Transport& transport) : transport_(transport) {}
+
+  /// How long a driver pod takes to start.
+  void set_start_delay(Duration delay);
+  /// A dead node's kubelet starts and reaps nothing. Its Ready condition is a separate matter: Lab::set_ready.
+  void set_dead(const std::string& node, bool dead = true);
+  /// Pods that match stay Pending until the filter is replaced or released. It runs on another thread.
+  void hold(PodFilter filter);
+  void release() { hold(nullptr); }
+
+  /// On the transport's thread.
+  void on_pod(const PodView& pod, bool gone);
+
+ private:
+  enum class Step : std::uint8_t { none, bind, start, reap };
+  struct Tracked {
+    PodView pod;
+    Step begun = Step::none;
+  };
+  using Pods = std::map<std::string, Tracked>;  // by UID
+
+  void reconfigure(const std::function<void()>& change);
+  void tend(Pods& pods);
+  Step next_step(const Tracked& tracked, const Pods& neighbours) const;
+  void begin(Tracked& tracked, Step step);
+  void enqueue(kube::Request request);
+  void pump();
+
+  kube::Transport& transport_;
+  // All below belongs to the transport's thread.
+  Duration start_delay_{};
+  NameSet dead_;
+  PodFilter held_;
+  std::map<std::string, Pods> by_node_;
+  std::deque<kube::Request> queue_;
+  int in_flight_ = 0;
+};
+
+}  // namespace gpufleet::lab

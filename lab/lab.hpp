@@ -1,0 +1,122 @@
+#pragma once
+
+#include "lab/api.hpp"
+#include "lab/control_plane.hpp"
+#include "lab/controller.hpp"
+#include "lab/kubelets.hpp"
+#include "lab/objects.hpp"
+#include "lab/recorder.hpp"
+
+namespace gpufleet::lab {
+
+/// The checkout that this program was built from.
+std::filesystem::path source_dir();
+/// GPUFLEET_PROGRAM from the environment, or the gpufleet beside this program.
+std::string gpufleet_program();
+/// GPUFLEET_CRDS from the environment, or the chart's.
+std::filesystem::path default_crds();
+
+struct LabOptions {
+  std::filesystem::path crds = default_crds();  // a folder or one file; empty: none
+  Arguments controller = {gpufleet_program(), "run"};
+  ControlPlaneOptions plane;
+};
+
+struct Status {
+  std::string state;     // "ready", "notReady" and so on
+  std::string messages;  // "REASON: message" of each condition, joined
+};
+
+class Feed;
+
+/// A cluster with the namespaces gpu-operator and jobs, the CRDs, simulated kubelets and a record of what happens.
+/// Methods that change a node or add a pod return once the record shows it.
+class Lab {
+ public:
+  explicit Lab(LabOptions options = {});
+  virtual ~Lab();
+  Lab(const Lab&) = delete;
+  Lab& operator=(const Lab&) = delete;
+
+  ControlPlane plane;
+  Api api;  // as the administrator
+  Recorder record;
+
+ private:
+  kube::CurlTransport background_;
+
+ public:
+  Kubelets kubelets;
+
+  /// Applies the CRDs of a folder or a file and waits until they are served.
+  void install_crds(const std::filesystem::path& source);
+  /// Returns once pods can be created in it.
+  void add_namespace(const std::string& name);
+
+  /// PREFIX-0000, PREFIX-0001 and so on.
+  Names add_nodes(const std::string& prefix, int count, const NodeSpec& spec = {});
+  /// Returns once it runs.
+  void add_workload(const std::string& name, const std::string& node, const WorkloadSpec& spec = {});
+  /// A null value removes the key.
+  void label_node(const std::string& node, const Json& labels);
+  void annotate_node(const std::string& node, const Json& annotations);
+  void set_cordon(const std::string& node, bool cordoned);
+  void set_ready(const std::string& node, bool ready);
+
+  /// Merges into an NVIDIADriver's spec.
+  void edit_driver(const std::string& name, const Json& changes);
+  /// Merges into the spec of the ClusterPolicy "cluster-policy".
+  void edit_cluster_policy(const Json& changes);
+  Status driver_status(const std::string& name);
+  Status cluster_policy_status(const std::string& name = cluster_policy_name);
+  /// "TYPE REASON: message" of each Event about the object of this name, from all namespaces.
+  Names events_about(const std::string& name);
+
+  /// Starts one more controller, which lives as long as the lab unless it is ended.
+  Controller& start_controller(ControllerSpec spec = {});
+  /// The one that was started last.
+  Controller& controller();
+  /// Creates the validator DaemonSet and the objects, and starts a controller.
+  Controller& install(const std::vector<Json>& objects, const ControllerSpec& spec = {});
+  /// What controllers connect with, unless their spec says otherwise.
+  virtual std::filesystem::path controller_kubeconfig() { return plane.controller_kubeconfig(); }
+  /// A new token for the ServiceAccount, by TokenRequest.
+  std::string token_for(const std::string& account, const std::string& space = operator_namespace);
+
+  /// Runs kubectl, helm, gpufleet or any program with the administrator's KUBECONFIG.
+  Outcome run_as_admin(const Arguments& argv, RunOptions options = {}) const;
+
+  /// Starts the record and the count of requests afresh.
+  void forget();
+  /// What the server's audit log holds since forget().
+  std::vector<Served> requests() const;
+
+  /// Until each node runs a ready driver whose tag starts with `version`, and is upgrade-done.
+  void wait_settled(const Names& nodes, const std::string& version, Duration patience = default_patience);
+  /// Until each node has this owner; "" is none.
+  void wait_owned(const Names& nodes, const std::string& owner, Duration patience = default_patience);
+  void wait_state(const std::string& node, const std::string& state, Duration patience = default_patience);
+  /// Until the node's gpufleet.io/reason holds the text.
+  void wait_reason(const std::string& node, const std::string& text, Duration patience = default_patience);
+  /// Until the NVIDIADriver has this state, and its conditions hold the text.
+  void wait_driver(const std::string& name, const std::string& state, const std::string& text = {});
+  void wait_cluster_policy(const std::string& state, const std::string& text = {});
+  /// Until nothing but Leases has been written, by anyone in the audit log, for `span`.
+  void wait_quiet(Duration span = std::chrono::seconds(1), Duration patience = default_patience);
+
+  /// The nodes and the end of each controller's log, for a failure's message.
+  std::string describe() const;
+
+ protected:
+  const std::vector<std::unique_ptr<Controller>>& controllers() const { return controllers_; }
+
+ private:
+  void wait_recorded(const Json& node);
+
+  LabOptions options_;
+  std::uintmax_t audit_mark_ = 0;
+  std::unique_ptr<Feed> feed_;
+  std::vector<std::unique_ptr<Controller>> controllers_;
+};
+
+}  // namespace gpufleet::lab

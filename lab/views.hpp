@@ -1,0 +1,53 @@
+#pragma once
+
+// Nodes and pods as the lab sees them. It shares no decoder with the controller that it judges.
+
+#include <set>
+#include <vector>
+
+#include "rules/basics.hpp"
+
+namespace gpufleet::lab {
+
+using Names = std::vector<std::string>;
+using NameSet = std::set<std::string>;
+
+struct NodeView {
+  std::string name;
+  std::string uid;
+  std::uint64_t version = 0;
+  StringMap labels;  // without the CPU features
+  StringMap annotations;
+  bool cordoned = false;
+};
+
+struct ContainerView {
+  std::string name;
+  std::string image;
+};
+
+struct PodView {
+  std::string name;
+  std::string space;
+  std::string uid;
+  std::uint64_t version = 0;
+  StringMap labels;
+  std::string node;        // the one that it is bound to, or that its DaemonSet made it for
+  std::string daemon_set;  // empty for an orphan
+  std::string phase;
+  std::vector<ContainerView> init_containers;
+  std::vector<ContainerView> containers;
+  bool bound = false;
+  bool ready = false;  // and not terminating
+  bool terminating = false;
+  bool is_driver = false;
+  bool uses_gpu = false;
+
+  /// Of the first container's image, such as "580.65.06-ubuntu22.04".
+  std::string tag() const;
+};
+
+/// Empty if the key is absent.
+std::string value_of(const StringMap& map, std::string_view key);
+
+}  // namespace gpufleet::lab

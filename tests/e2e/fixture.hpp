@@ -1,0 +1,62 @@
+#pragma once
+
+// Each test gets a cluster of its own, which costs seconds: check several things in one test.
+//
+//   using Upgrade = Fixture;
+//
+//   TEST_F(Upgrade, ANewVersionReachesEveryNode) {
+//     const auto nodes = add_nodes("gpu", 3);
+//     install({lab::make_cluster_policy(), lab::make_default_driver("main")});
+//     wait_settled(nodes, lab::old_version);
+//     forget();
+//     edit_driver("main", {{"version", lab::new_version}});
+//     wait_settled(nodes, lab::new_version);
+//     EXPECT_EQ(record.peak_cordoned(), 1U);
+//   }
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "lab/lab.hpp"
+#include "rules/names.hpp"
+
+namespace gpufleet::e2e {
+
+using lab::Names;
+using lab::NameSet;
+namespace kinds = lab::kinds;
+
+inline constexpr const char* controller_account = "gpufleet";
+inline constexpr const char* controller_user = "system:serviceaccount:gpu-operator:gpufleet";
+
+std::filesystem::path chart_dir();
+
+/// A Lab whose controllers run as the Helm chart's ServiceAccount. The test fails if that account was refused
+/// anything, or if a controller crashed. For other options, derive from it and pass them to the constructor.
+class Fixture : public ::testing::Test, public lab::Lab {
+ public:
+  explicit Fixture(lab::LabOptions options = {}) : Lab(std::move(options)) {}
+
+  /// On first use, applies the chart's ServiceAccount and RBAC, unless the account is there already (after a
+  /// `helm install`, say). The token is in plane.dir(), in gpufleet.token.
+  std::filesystem::path controller_kubeconfig() override;
+
+ protected:
+  void TearDown() override;
+
+  /// For a test that provokes a 403.
+  void allow_refusals() { refusals_allowed_ = true; }
+
+  /// Each runs with the administrator's KUBECONFIG.
+  lab::Outcome kubectl(lab::Arguments arguments, const std::string& input = {}) const;
+  lab::Outcome helm(lab::Arguments arguments, const std::string& input = {}) const;
+  lab::Outcome cli(lab::Arguments arguments, const std::string& input = {}) const;
+
+ private:
+  void apply_chart_rbac();
+
+  std::filesystem::path kubeconfig_;
+  bool refusals_allowed_ = false;
+};
+
+}  // namespace gpufleet::e2e
