@@ -7,6 +7,7 @@ namespace gpufleet::rules {
 /// A Kubernetes label selector. The empty one matches everything.
 class Selector {
  public:
+  Selector() = default;
   /// The text form: `k`, `!k`, `k=v`, `k==v`, `k!=v`, `k in (a,b)`, `k notin (a,b)`, `k>1`, `k<1`, joined by commas.
   static Result<Selector> parse(std::string_view text);
   /// The object form: matchLabels and matchExpressions, including node affinity's Gt and Lt.
@@ -14,6 +15,7 @@ class Selector {
 
   bool matches(const Labels& labels) const;
   bool empty() const { return requirements_.empty(); }
+  /// The text form, written the same way however the selector was given.
   const std::string& text() const { return text_; }
   bool operator==(const Selector&) const = default;
 
@@ -26,6 +28,8 @@ class Selector {
   };
 
  private:
+  explicit Selector(std::vector<Requirement> requirements);
+
   std::vector<Requirement> requirements_;
   std::string text_;
 };
