@@ -16,6 +16,9 @@ class HttpServer {
   /// The address is ":8080", "127.0.0.1:8080" or "[::1]:8080".
   static Result<std::unique_ptr<HttpServer>> listen(const std::string& address, Pages pages);
   virtual ~HttpServer() = default;
+
+  /// The port in use, for an address that asked for port 0.
+  virtual int port() const = 0;
 };
 
 }  // namespace gpufleet::metrics

@@ -26,6 +26,7 @@ struct ClusterFigures {
   bool toolkit_image_stream_missing = false;
   bool toolkit_rhcos_tags_missing = false;
   bool toolkit_nfd_too_old = false;
+  bool toolkit_image_stream_broken = false;
   bool operator==(const ClusterFigures&) const = default;
 };
 
@@ -54,7 +55,7 @@ class Metrics {
   void remove_driver(const std::string& driver);
   void set_rollout(const std::string& policy, const RolloutFigures& figures);
   void remove_rollout(const std::string& policy);
-  /// Losing the lead removes the series that describe the fleet.
+  /// Losing the lead removes the series that describe the fleet, and ignores reports of it until the lead is back.
   void set_leader(bool leading);
 
   void upgrade_finished(const std::string& driver, bool in_place);
