@@ -53,6 +53,8 @@ inline constexpr const char* rendered = "gpufleet.io/rendered";        // of the
 inline constexpr const char* applied = "gpufleet.io/applied";          // of the template as the server stored it
 inline constexpr const char* proven = "gpufleet.io/proven";            // of the last template that every node ran
 inline constexpr const char* rolled_back = "gpufleet.io/rolled-back";  // of the driver revision that was abandoned
+// On DaemonSets: the UID of the driver that last took it over.
+inline constexpr const char* driver_uid = "gpufleet.io/driver-uid";
 
 }  // namespace gpufleet::rules::annotation
 

@@ -1,0 +1,118 @@
+#include "rules/ledger.hpp"
+
+#include <fmt/format.h>
+
+namespace gpufleet::rules {
+
+void Ledger::count(const Entry& entry, int sign) {
+  const NodeReport& report = entry.report;
+  const auto add = [sign](std::int64_t& counter, bool counts) { counter += counts ? sign : 0; };
+  const bool waits = report.member && report.wants_slot && !entry.holds_slot();
+  const bool given_up = report.skipped && report.state == UpgradeState::failed;
+  add(census_.total, report.member);
+  add(census_.by_state[static_cast<std::size_t>(report.state)], report.member);
+  add(census_.expected, report.member && report.expected);
+  add(census_.settled, report.member && report.expected && report.settled);
+  add(census_.waiting, waits);
+  add(census_.slots_used, entry.holds_slot() && !given_up);
+  add(census_.unavailable, entry.unavailable());
+  add(exposed_, report.exposed || (entry.granted && report.in_place));
+  if (!waits) return;
+  const Queue::value_type key{report.node->name, report.node->uid};
+  if (sign < 0) {
+    queue_.erase(key);
+    cordoned_queue_.erase(key);
+    return;
+  }
+  queue_.insert(key);
+  if (report.node->unschedulable) cordoned_queue_.insert(key);
+}
+
+void Ledger::expect(const NodeEpoch& node) {
+  auto& epoch = awaited_[node.uid];
+  epoch = std::max(epoch, node.epoch);
+}
+
+void Ledger::answered(const std::string& uid, std::uint64_t epoch) {
+  const auto awaited = awaited_.find(uid);
+  if (awaited != awaited_.end() && awaited->second <= epoch) awaited_.erase(awaited);
+}
+
+void Ledger::record(const NodeReport& report) {
+  const auto [place, added] = entries_.try_emplace(report.node->uid);
+  Entry& entry = place->second;
+  if (!added) count(entry, -1);
+  entry.report = report;
+  entry.granted = entry.granted && !report.answers_grant;
+  count(entry, +1);
+  answered(report.node->uid, report.epoch);
+}
+
+void Ledger::forget(const NodeEpoch& node) {
+  if (const auto found = entries_.find(node.uid); found != entries_.end()) {
+    count(found->second, -1);
+    entries_.erase(found);
+  }
+  answered(node.uid, node.epoch);
+}
+
+void Ledger::set_granted(const std::string& uid, bool granted) {
+  const auto found = entries_.find(uid);
+  if (found == entries_.end()) return;
+  count(found->second, -1);
+  found->second.granted = granted;
+  count(found->second, +1);
+}
+
+void Ledger::grant(const std::string& uid) {
+  set_granted(uid, true);
+}
+
+void Ledger::revoke(const std::string& uid) {
+  set_granted(uid, false);
+}
+
+std::int64_t Ledger::unavailable_allowed() const {
+  return driver_ ? driver_->policy.max_unavailable.of(census_.total) : 0;
+}
+
+std::int64_t Ledger::slots_allowed() const {
+  const std::int64_t parallel = driver_ ? driver_->policy.max_parallel : 0;
+  return parallel == 0 ? unavailable_allowed() : std::min(parallel, unavailable_allowed());
+}
+
+std::int64_t Ledger::slots_free() const {
+  return std::max<std::int64_t>(
+      0, std::min(slots_allowed() - census_.slots_used, unavailable_allowed() - census_.unavailable));
+}
+
+bool Ledger::has_slot() const {
+  return complete() && driver_->hold.empty() && driver_->policy.auto_upgrade && census_.slots_used < slots_allowed();
+}
+
+bool Ledger::admits(const std::string& uid) const {
+  const auto found = entries_.find(uid);
+  if (found == entries_.end() || !has_slot()) return false;
+  const Node& node = *found->second.report.node;
+  return queue_.contains({node.name, uid}) && (node.unschedulable || slots_free() > 0);
+}
+
+const NodeReport* Ledger::next() const {
+  if (!has_slot()) return nullptr;
+  // A node that is cordoned already makes no more nodes unavailable.
+  const Queue& eligible = slots_free() > 0 ? queue_ : cordoned_queue_;
+  return eligible.empty() ? nullptr : &entries_.at(eligible.begin()->second).report;
+}
+
+std::string Ledger::shortage() const {
+  const UpgradePolicy& policy = driver_->policy;
+  if (policy.max_parallel > 0 && census_.slots_used >= policy.max_parallel) {
+    return fmt::format("waiting for a slot: driver {} is at its maxParallelUpgrades of {}", driver_->id,
+                       policy.max_parallel);
+  }
+  return fmt::format(
+      "waiting for a slot: driver {} is at its maxUnavailable of {}, counting cordoned, NotReady and upgrading nodes",
+      driver_->id, policy.max_unavailable.text());
+}
+
+}  // namespace gpufleet::rules

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "rules/views.hpp"
+
+namespace gpufleet::rules {
+
+enum class Need {
+  none,
+  unknown,    // the watches do not agree yet, or a DaemonSet is changing
+  revision,   // its pod is of an older template
+  orphan,     // its pod has no DaemonSet
+  move,       // to another owner or pool
+  leave,      // no driver receives it
+  requested,  // by annotation, or the driver waits for a safe load
+};
+
+/// The driver pod that decides a node's next step, or null. One that must go comes before one that may stay.
+PodPtr driver_pod(const std::vector<PodPtr>& pods, const std::string& wanted_daemon_set);
+PodPtr driver_pod(const NodeFacts& facts);
+
+/// Whether the node's deploy label for its pool is, or is about to be, anything but "true".
+bool turned_off(const NodeFacts& facts);
+
+/// Why the node's driver pod has to be replaced, leaving requests aside.
+Need pod_need(const NodeFacts& facts);
+/// Why the node needs an upgrade.
+Need upgrade_need(const NodeFacts& facts);
+/// Whether its pod can be replaced under running workloads.
+bool can_restart_in_place(const NodeFacts& facts);
+
+/// For people: "its driver pod is of an older revision".
+std::string_view describe(Need need);
+
+}  // namespace gpufleet::rules

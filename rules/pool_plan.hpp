@@ -1,0 +1,80 @@
+#pragma once
+
+#include "rules/render/render.hpp"
+#include "rules/views.hpp"
+
+namespace gpufleet::rules {
+
+TemplateFacts template_facts(const Json& pod_template);
+
+/// A driver DaemonSet as the server has it.
+struct LiveSet {
+  explicit LiveSet(ObjectPtr daemon_set);
+  /// Whether the object is a driver DaemonSet of gpufleet's or upstream's.
+  static bool is_managed(const Object& daemon_set);
+
+  const Json& pod_template() const;
+  std::string note(const char* annotation) const;
+  /// The selector that it should have.
+  Json wanted_selector() const;
+
+  ObjectPtr object;
+  TemplateFacts facts;
+  std::string controller_uid;
+  bool of_cluster_policy = false;
+  std::string owner;
+  std::string deploy_label;
+  std::string app;
+  bool selects_on_pool = false;
+};
+
+struct Revision {
+  explicit Revision(const Object& controller_revision);
+
+  std::string daemon_set_uid;
+  std::string hash;
+  Json pod_template;
+  std::string identity;
+};
+using Revisions = std::vector<const Revision*>;
+
+/// Unset until the DaemonSet controller has acted on the live template.
+std::optional<Target> target_of(const LiveSet& live, const Revisions& revisions);
+
+/// The one write that a pool's DaemonSet needs next.
+struct PoolWrite {
+  enum class Action { none, create, patch, select_on_pool, orphan, remove };
+  Action action = Action::none;
+  Json body;  // the object to create, or a JSON patch guarded by UID and generation
+  bool changes_template = false;
+  bool changes_digest = false;
+  bool operator==(const PoolWrite&) const = default;
+};
+
+/// What a driver wants of a pool.
+struct PoolWish {
+  std::shared_ptr<const Rendered> rendered;
+  std::string identity;  // of the rendered template
+  std::string driver_uid;
+  std::string revision;
+  bool roll_back = false;
+};
+
+PoolWrite plan_creation(const PoolWish& wish);
+/// Brings the template and its annotations in line. `every_node_runs_it` is asked about the live template.
+PoolWrite plan_update(const LiveSet& live, const Revisions& revisions, const PoolWish& wish,
+                      const std::function<bool()>& every_node_runs_it);
+PoolWrite plan_selector(const LiveSet& live);
+
+struct PoolPlan {
+  std::string name;
+  std::string driver;                        // the id of the driver that wants it; may be empty
+  ObjectPtr live;                            // null if it does not exist
+  std::shared_ptr<const Rendered> rendered;  // null if no node is routed to it, or it cannot be rendered
+  PoolWrite write;
+  bool nodes_labelled = false;  // every node that is about to get the pool's labels has them
+  bool operator==(const PoolPlan&) const = default;
+};
+using PoolPlanPtr = std::shared_ptr<const PoolPlan>;
+
+}  // namespace gpufleet::rules
