@@ -5,6 +5,7 @@
 
 #include <array>
 #include <charconv>
+#include <future>
 #include <mutex>
 
 namespace gpufleet::metrics {
@@ -28,11 +29,18 @@ Result<std::string> listening_port(const std::string& address) {
 
 class CivetServer final : public HttpServer {
  public:
-  explicit CivetServer(Pages pages) : pages_(std::move(pages)) {}
+  CivetServer(std::string own_host, Pages pages) : own_host_(std::move(own_host)), pages_(std::move(pages)) {}
   CivetServer(const CivetServer&) = delete;
   CivetServer& operator=(const CivetServer&) = delete;
   ~CivetServer() override {
-    if (context_ != nullptr) mg_stop(context_);
+    if (context_ == nullptr) return;
+    // civetweb notices a stop only when its two-second poll returns, which a connection hastens.
+    const int own_port = CivetServer::port();
+    const auto stopped = std::async(std::launch::async, mg_stop, context_);
+    while (stopped.wait_for(std::chrono::milliseconds(10)) != std::future_status::ready) {
+      std::array<char, 128> error{};
+      mg_close_connection(mg_connect_client(own_host_.c_str(), own_port, 0, error.data(), error.size()));
+    }
   }
 
   bool start(const std::string& port) {
@@ -97,6 +105,7 @@ class CivetServer final : public HttpServer {
     }
   }
 
+  const std::string own_host_;
   const Pages pages_;
   mg_context* context_ = nullptr;
   std::mutex mutex_;
@@ -112,9 +121,10 @@ Result<std::unique_ptr<HttpServer>> HttpServer::listen(const std::string& addres
   static std::once_flag initialised;
   std::call_once(initialised, [] { mg_init_library(0); });
 
-  auto server = std::make_unique<CivetServer>(std::move(pages));
+  const std::string host = address.substr(0, address.rfind(':'));
+  auto server = std::make_unique<CivetServer>(host.empty() ? "127.0.0.1" : host, std::move(pages));
   // "+8080" takes IPv4 and IPv6, and fails on a host that has no IPv6.
-  const bool started = (address.front() == ':' && server->start("+" + *port)) || server->start(*port);
+  const bool started = (host.empty() && server->start("+" + *port)) || server->start(*port);
   if (!started) return failure(fmt::format("cannot listen on {}: {}", address, server->complaint()));
   return std::unique_ptr<HttpServer>(std::move(server));
 }
