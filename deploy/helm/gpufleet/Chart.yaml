@@ -1,0 +1,8 @@
+apiVersion: v2
+name: gpufleet
+description: Installs and upgrades NVIDIA GPU drivers on large Kubernetes fleets, within a budget
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.29.0-0"
+keywords: [gpu, nvidia, driver]

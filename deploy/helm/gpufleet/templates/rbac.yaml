@@ -1,0 +1,79 @@
+{{- $name := include "gpufleet.name" . }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "gpufleet.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels: {{- include "gpufleet.labels" . | nindent 4 }}
+rules:
+  # What to do, and reporting on it.
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
+  - {apiGroups: [nvidia.com], resources: [nvidiadrivers, clusterpolicies], verbs: [list, watch]}
+  - {apiGroups: [nvidia.com], resources: [nvidiadrivers/status, clusterpolicies/status], verbs: [patch]}
+  - {apiGroups: [gpufleet.io], resources: [rolloutpolicies], verbs: [list, watch]}
+  - {apiGroups: [gpufleet.io], resources: [rolloutpolicies/status], verbs: [patch]}
+  # Some clusters demand this of whoever sets blockOwnerDeletion.
+  - {apiGroups: [nvidia.com], resources: [nvidiadrivers/finalizers, clusterpolicies/finalizers], verbs: [update]}
+  # Labelling, cordoning and clearing nodes.
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [get]}
+  # The driver pods' own permissions.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles, clusterrolebindings]
+    verbs: [list, watch, create, patch]
+  # Held only to be granted to driver pods: with neither escalate nor bind, it can grant nothing that it lacks.
+  - {apiGroups: [""], resources: [nodes], verbs: [update]}
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list]}
+  - {apiGroups: [config.openshift.io], resources: [clusterversions], verbs: [get]}
+  # OpenShift. Elsewhere these groups do not exist.
+  - {apiGroups: [config.openshift.io], resources: [clusterversions, proxies], verbs: [list, watch]}
+  - {apiGroups: [image.openshift.io], resources: [imagestreams], verbs: [list, watch]}
+  - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], verbs: [list, watch, create, patch]}
+---
+{{ include "gpufleet.binding" (list . "ClusterRole" $name "") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "gpufleet.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  - {apiGroups: [""], resources: [serviceaccounts, configmaps], verbs: [list, watch, create, patch]}
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [list, watch, create, patch]}
+  # It asks for metadata only, to learn whether a Secret exists. RBAC cannot express that.
+  - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [53822513.nvidia.com], verbs: [get, update]}
+  # Held only to be granted to driver pods.
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    resourceNames: [privileged]
+    verbs: [use]
+---
+{{ include "gpufleet.binding" (list . "Role" $name .Release.Namespace) }}
+---
+# Events about nodes and other cluster-scoped objects live in the namespace "default".
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}-events
+  namespace: default
+  labels: {{- include "gpufleet.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+---
+{{ include "gpufleet.binding" (list . "Role" (printf "%s-events" $name) "default") }}

@@ -1,0 +1,168 @@
+# The names under driver, daemonsets, gds, gdrcopy and the sections after them are those of NVIDIA's GPU Operator
+# chart, so its values files work here. Sections that are not in this file are ignored.
+
+controller:
+  image:
+    # No image is published: build the Dockerfile and name your copy here.
+    repository: gpufleet
+    # Empty: the chart's appVersion. "sha256:..." pins a digest.
+    tag: ""
+    pullPolicy: IfNotPresent
+  imagePullSecrets: []
+  replicas: 2
+  logLevel: info
+  extraArgs: []
+  env: []
+  # No CPU limit: throttling would delay Lease renewals.
+  resources:
+    requests: {cpu: 50m, memory: 96Mi}
+    limits: {memory: 512Mi}
+  priorityClassName: system-cluster-critical
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations:
+    - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+    - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+
+# True leaves out the ClusterPolicy and the default NVIDIADriver, for a cluster that already has its own.
+useExistingResources: false
+
+# Deleting a ClusterPolicy or an NVIDIADriver removes its driver pods from every node at once. While this is true,
+# Helm never deletes either: not on uninstall, and not when a change of values stops rendering one.
+keepDrivers: true
+
+rolloutPolicy:
+  enabled: false
+  # The spec of a RolloutPolicy named "default", such as:
+  #   stages: [{nodes: 4, soak: 2h}, {nodes: 10%, approval: Manual}]
+  #   failure: {maxFailedNodes: 3, action: Halt}
+  spec: {}
+
+monitoring:
+  # These two need the Prometheus Operator's CRDs. Its selectors often want a label such as `release`.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  alerts:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+
+driver:
+  enabled: true
+  nvidiaDriverCRD:
+    # True: NVIDIADrivers own the nodes. False: the ClusterPolicy's driver serves them all.
+    enabled: false
+    # In NVIDIADriver mode, make one named "default" from these values.
+    deployDefaultCR: true
+    driverType: gpu
+    nodeSelector: {}
+  # Set the version in your own values, so that a newer chart does not change your driver.
+  version: "595.91.07"
+  repository: nvcr.io/nvidia
+  image: driver
+  imagePullPolicy: IfNotPresent
+  imagePullSecrets: []
+  kernelModuleType: auto
+  usePrecompiled: false
+  hostNetwork: false
+  args: []
+  env: []
+  secretEnv: ""
+  resources: {}
+  startupProbe: {initialDelaySeconds: 60, periodSeconds: 10, timeoutSeconds: 60, failureThreshold: 120}
+  livenessProbe: {}
+  readinessProbe: {}
+  rdma: {enabled: false, useHostMofed: false}
+  repoConfig: {configMapName: ""}
+  certConfig: {name: ""}
+  kernelModuleConfig: {name: ""}
+  licensingConfig: {secretName: "", configMapName: "", nlsEnabled: true}
+  virtualTopology: {config: ""}
+  manager:
+    repository: nvcr.io/nvidia/cloud-native
+    image: k8s-driver-manager
+    version: v0.12.0
+    imagePullPolicy: IfNotPresent
+    env: []
+  upgradePolicy:
+    autoUpgrade: true
+    # 0 is no limit.
+    maxParallelUpgrades: 1
+    maxUnavailable: 25%
+    waitForCompletion: {podSelector: "", timeoutSeconds: 0}
+    gpuPodDeletion: {force: false, deleteEmptyDir: false, timeoutSeconds: 300}
+    drain: {enable: false, force: false, deleteEmptyDir: false, podSelector: "", timeoutSeconds: 300}
+
+# For driver pods. A change here restarts them in place, within the budget.
+daemonsets:
+  labels: {}
+  annotations: {}
+  priorityClassName: system-node-critical
+  tolerations:
+    - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+  podSecurityContext: {}
+
+gds:
+  enabled: false
+  repository: nvcr.io/nvidia/cloud-native
+  image: nvidia-fs
+  version: "2.29.4"
+  imagePullPolicy: IfNotPresent
+  imagePullSecrets: []
+  args: []
+  env: []
+
+gdrcopy:
+  enabled: false
+  repository: nvcr.io/nvidia/cloud-native
+  image: gdrdrv
+  version: v2.6
+  imagePullPolicy: IfNotPresent
+  imagePullSecrets: []
+  args: []
+  env: []
+
+# The rest goes into the ClusterPolicy only.
+clusterPolicy:
+  # False leaves out the ClusterPolicy alone. NVIDIADrivers work without one.
+  deployCR: true
+
+hostPaths:
+  rootFS: /
+  driverInstallDir: /run/nvidia/driver
+
+operator:
+  use_ocp_driver_toolkit: false
+
+sandboxWorkloads:
+  enabled: false
+  defaultWorkload: container
+  mode: kubevirt
+
+vgpuManager:
+  enabled: false
+  repository: ""
+  image: vgpu-manager
+  version: ""
+  imagePullPolicy: IfNotPresent
+  imagePullSecrets: []
+  hostNetwork: false
+  args: []
+  env: []
+  resources: {}
+  kernelModuleConfig: {name: ""}
+  driverManager:
+    repository: nvcr.io/nvidia/cloud-native
+    image: k8s-driver-manager
+    version: v0.12.0
+    imagePullPolicy: IfNotPresent
+    env: []
