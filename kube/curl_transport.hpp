@@ -8,6 +8,8 @@ namespace gpufleet::kube {
 struct TransportOptions {
   /// Told of every finished request, but not of streams.
   std::function<void(std::string_view method, int status, std::chrono::microseconds latency)> observe;
+  /// A connection in use that is silent for this long is pinged, and closed if as long again brings no answer.
+  Duration patience = std::chrono::seconds(10);
 };
 
 /// HTTP/2 through libcurl's multi interface, on a thread and connections of its own.

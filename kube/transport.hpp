@@ -26,7 +26,8 @@ struct Response {
   std::string body;
   std::string error;
   std::optional<Duration> retry_after;
-  bool never_sent = false;  // with no answer: it is certain that the server did not get the request
+  bool never_sent = false;     // with no answer: it is certain that the server did not get the request
+  bool misconfigured = false;  // with no answer: certificates or credentials are at fault, so waiting is no cure
 
   bool ok() const { return status >= 200 && status < 300; }
   /// A write with this outcome may have been applied, or may yet be.
@@ -35,6 +36,9 @@ struct Response {
 
 /// One line with the cause of a failed response, and the cure for a 401 or 403. It holds no credential.
 std::string describe(const Response& response);
+
+/// Whether the server did nothing and asks for the same request later. A disruption budget's 429 does not count.
+bool worth_retrying(const Request& request, const Response& response);
 
 /// Percent-encodes text for one segment of a path or one value of a query.
 std::string escape(std::string_view text);

@@ -1,0 +1,54 @@
+#include <fmt/format.h>
+
+#include <future>
+#include <thread>
+
+#include "kube/curl_transport.hpp"
+#include "kube/text.hpp"
+
+namespace gpufleet::kube {
+
+std::string describe(const Response& response) {
+  if (response.status == 0) return response.error.empty() ? "no answer from the API server" : one_line(response.error);
+  if (response.status == 401) {
+    return "the API server refused the credentials (401 Unauthorized); renew the token or client certificate, and "
+           "check that it is for this cluster";
+  }
+  std::string message = text_at(Json::parse(response.body, nullptr, false), {"message"});
+  if (message.empty() && !response.ok()) message = response.body;
+  message = one_line(message);
+  if (response.status == 403) {
+    // Admission and quotas answer 403 too, and no role cures those.
+    const bool rbac = message.empty() || message.find(" cannot ") != std::string::npos;
+    return fmt::format("403 Forbidden{}{}{}", message.empty() ? "" : ": ", message,
+                       rbac ? "; grant this with an RBAC role, or use other credentials" : "");
+  }
+  return fmt::format("the API server answered {}{}{}", response.status, message.empty() ? "" : ": ", message);
+}
+
+Response call(Transport& transport, const Request& request) {
+  constexpr int max_retries = 10;
+  for (int retries = 0;; ++retries) {
+    auto promise = std::make_shared<std::promise<Response>>();
+    auto answer = promise->get_future();
+    transport.send(request, [sent = std::move(promise)](Response response) { sent->set_value(std::move(response)); });
+    Response response;
+    try {
+      response = answer.get();
+    } catch (const std::future_error&) {
+      response.error = "the client has stopped";
+    }
+    if (retries == max_retries || !response.retry_after || !worth_retrying(request, response)) return response;
+    std::this_thread::sleep_for(*response.retry_after);
+  }
+}
+
+bool worth_retrying(const Request& request, const Response& response) {
+  if (response.status >= 500) return request.method == "GET" && response.retry_after.has_value();
+  if (response.status != 429) return false;
+  return request.path.find("/eviction") == std::string::npos ||
+         (response.body.find("DisruptionBudget") == std::string::npos &&
+          response.body.find("disruption budget") == std::string::npos);
+}
+
+}  // namespace gpufleet::kube
