@@ -53,6 +53,8 @@ struct Driver {
   Result<std::shared_ptr<const DriverSpec>> spec;
   /// The ClusterPolicy's vgpuManager section, for vm-vgpu nodes. Null unless it and sandbox workloads are enabled.
   Result<std::shared_ptr<const DriverSpec>> vgpu_manager;
+  std::vector<std::string> warnings;        // "FIELD: why it has no effect", for all but nodeAffinity
+  std::vector<std::string> unknown_fields;  // "FIELD: ...". An API server drops these; a file may hold them.
 };
 
 enum class Mode { nvidia_drivers, cluster_policy, disabled };
@@ -60,7 +62,7 @@ enum class Mode { nvidia_drivers, cluster_policy, disabled };
 /// What the ClusterPolicy says about the cluster as a whole. The defaults are those of a cluster with none.
 struct ClusterSettings {
   Mode mode = Mode::nvidia_drivers;
-  std::string host_root = "/";
+  std::string host_root = "/";  // verbatim, even if empty: it is part of the digest
   bool sandbox_workloads = false;
   bool kata = false;  // sandboxWorkloads.mode
   std::string default_workload = "container";

@@ -26,7 +26,8 @@ Result<Platform> pool_key(const DriverSpec& spec, const Platform& node, const Re
 std::string daemon_set_name(const DriverSpec& spec, const Platform& key);
 
 /// The name that the ClusterPolicy's first pool takes instead ("nvidia-driver-daemonset"), or empty if the pool is
-/// not of that kind: an NVIDIADriver's, a precompiled one or the Driver Toolkit's.
+/// not of that kind: an NVIDIADriver's, the Driver Toolkit's or a precompiled one. (A precompiled aarch64 pool has
+/// one too: upstream's name, which leaves out the architecture.)
 std::string first_pool_name(const DriverSpec& spec, const Platform& key);
 
 /// label::deploy_driver or label::deploy_vgpu_manager.
@@ -54,5 +55,17 @@ struct Rendered {
 
 Result<Rendered> render(const DriverSpec& spec, const Platform& key, const std::string& name,
                         const RenderContext& context);
+
+/// How OpenShift's Driver Toolkit stands for one node or pool.
+struct ToolkitFacts {
+  bool openshift = false;
+  bool wanted = false;
+  bool image_stream_missing = false;  // this and the next two only if wanted
+  bool rhcos_tags_missing = false;
+  bool nfd_too_old = false;  // the node has no RHCOS version label
+  bool operator==(const ToolkitFacts&) const = default;
+};
+
+ToolkitFacts toolkit_facts(const DriverSpec& spec, const Platform& node_or_key, const RenderContext& context);
 
 }  // namespace gpufleet::rules
