@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <mutex>
 #include <optional>
 
@@ -96,6 +97,7 @@ class Recorder {
 
   void note_cordon(const NodeView& node, bool cordoned);
   void note_deletion(const PodView& pod);
+  Names restarts_where(const std::function<bool(const Restart&)>& matches) const;
   const NodeView& view_of(const std::string& node) const;
   const PodView* driver_on(const std::string& node) const;
   bool runs(const std::string& node, std::string_view version) const;

@@ -21,7 +21,6 @@ class ScratchDir {
 
  private:
   std::filesystem::path path_;
-  int janitor_ = 0;
   int lifeline_ = -1;
 };
 

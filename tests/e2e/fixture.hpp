@@ -47,6 +47,9 @@ class Fixture : public ::testing::Test, public lab::Lab {
   /// For a test that provokes a 403.
   void allow_refusals() { refusals_allowed_ = true; }
 
+  /// Replaces the NVIDIADriver schema by one that admits anything, as an old or foreign CRD might.
+  void admit_any_driver();
+
   /// Each runs with the administrator's KUBECONFIG.
   lab::Outcome kubectl(lab::Arguments arguments, const std::string& input = {}) const;
   lab::Outcome helm(lab::Arguments arguments, const std::string& input = {}) const;

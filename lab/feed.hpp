@@ -1,0 +1,27 @@
+#pragma once
+
+#include "kube/curl_transport.hpp"
+#include "lab/kubelets.hpp"
+#include "lab/recorder.hpp"
+
+namespace gpufleet::lab {
+
+/// Follows all nodes and pods for the recorder and the kubelets, across restarts of the API server.
+/// Destroying it stops the transport.
+class Feed {
+ public:
+  Feed(kube::CurlTransport& transport, Recorder& record, Kubelets& kubelets);
+  ~Feed();
+  Feed(const Feed&) = delete;
+  Feed& operator=(const Feed&) = delete;
+
+ private:
+  template <class View>
+  class Follower;
+
+  kube::CurlTransport& transport_;
+  std::unique_ptr<Follower<NodeView>> nodes_;
+  std::unique_ptr<Follower<PodView>> pods_;
+};
+
+}  // namespace gpufleet::lab

@@ -1,0 +1,166 @@
+#include "lab/kubelets.hpp"
+
+#include <fmt/format.h>
+
+#include <future>
+
+#include "kube/paths.hpp"
+
+namespace gpufleet::lab {
+
+using namespace std::chrono_literals;
+
+namespace {
+
+constexpr int most_kubelet_requests = 32;
+
+bool crash_loops(const ContainerView& container) {
+  return container.image.find(":666") != std::string::npos;
+}
+
+bool cannot_be_pulled(const ContainerView& container) {
+  return container.image.find(":404") != std::string::npos;
+}
+
+bool comes_up(const ContainerView& container) {
+  return !crash_loops(container) && !cannot_be_pulled(container);
+}
+
+// These bodies are formatted by hand because every pod needs them. Quoting goes through to_text.
+std::string container_statuses(const std::vector<ContainerView>& containers, const char* healthy_state, bool blocked) {
+  std::vector<std::string> statuses;
+  for (const auto& container : containers) {
+    const bool up = !blocked && comes_up(container);
+    const char* state = healthy_state;
+    if (crash_loops(container)) state = R"({"waiting":{"reason":"CrashLoopBackOff"}})";
+    if (cannot_be_pulled(container)) state = R"({"waiting":{"reason":"ImagePullBackOff"}})";
+    if (blocked) state = R"({"waiting":{"reason":"PodInitializing"}})";
+    statuses.push_back(fmt::format(
+        R"({{"name":{},"image":{},"imageID":"","ready":{},"started":{},"restartCount":{},"state":{}}})",
+        to_text(container.name), to_text(container.image), up, up, !blocked && crash_loops(container) ? 11 : 0, state));
+  }
+  return fmt::format("[{}]", fmt::join(statuses, ","));
+}
+
+kube::Request start_request(const PodView& pod) {
+  const bool initialised = std::all_of(pod.init_containers.begin(), pod.init_containers.end(), comes_up);
+  const bool ready = initialised && std::all_of(pod.containers.begin(), pod.containers.end(), comes_up);
+  const bool pending = !initialised || std::any_of(pod.containers.begin(), pod.containers.end(), cannot_be_pulled);
+  return {.method = "PATCH",
+          .path = kube::pods.path(pod.space, pod.name) + "/status",
+          .body = fmt::format(
+              R"({{"metadata":{{"uid":"{0}"}},"status":{{"phase":"{1}","initContainerStatuses":{2},)"
+              R"("containerStatuses":{3},"conditions":[{{"type":"Ready","status":"{4}"}},)"
+              R"({{"type":"ContainersReady","status":"{4}"}}]}}}})",
+              pod.uid, pending ? "Pending" : "Running",
+              container_statuses(pod.init_containers, R"({"terminated":{"exitCode":0,"reason":"Completed"}})", false),
+              container_statuses(pod.containers, R"({"running":{}})", !initialised), ready ? "True" : "False"),
+          .content_type = kube::merge_patch_type};
+}
+
+kube::Request bind_request(const PodView& pod) {
+  return {.method = "POST",
+          .path = kube::pods.path(pod.space, pod.name) + "/binding",
+          .body = fmt::format(R"({{"metadata":{{"name":{},"uid":"{}"}},"target":{{"kind":"Node","name":{}}}}})",
+                              to_text(pod.name), pod.uid, to_text(pod.node))};
+}
+
+kube::Request reap_request(const PodView& pod) {
+  return {.method = "DELETE",
+          .path = kube::pods.path(pod.space, pod.name),
+          .body = fmt::format(R"({{"gracePeriodSeconds":0,"preconditions":{{"uid":"{}"}}}})", pod.uid)};
+}
+
+}  // namespace
+
+void Kubelets::set_start_delay(Duration delay) {
+  reconfigure([&] { start_delay_ = delay; });
+}
+
+void Kubelets::set_dead(const std::string& node, bool dead) {
+  reconfigure([&] {
+    dead_.erase(node);
+    if (dead) dead_.insert(node);
+  });
+}
+
+void Kubelets::hold(PodFilter filter) {
+  reconfigure([&] { held_ = std::move(filter); });
+}
+
+void Kubelets::reconfigure(const std::function<void()>& change) {
+  const auto done = std::make_shared<std::promise<void>>();
+  transport_.post([this, &change, done] {
+    change();
+    for (auto& entry : by_node_) tend(entry.second);
+    done->set_value();
+  });
+  done->get_future().wait();
+}
+
+void Kubelets::on_pod(const PodView& pod, bool gone) {
+  if (pod.node.empty()) return;
+  Pods& pods = by_node_[pod.node];
+  if (gone) {
+    pods.erase(pod.uid);
+  } else {
+    pods[pod.uid].pod = pod;
+  }
+  tend(pods);
+}
+
+void Kubelets::tend(Pods& pods) {
+  for (auto& entry : pods) {
+    const Step step = next_step(entry.second, pods);
+    if (step > entry.second.begun) begin(entry.second, step);
+  }
+}
+
+Kubelets::Step Kubelets::next_step(const Tracked& tracked, const Pods& neighbours) const {
+  const PodView& pod = tracked.pod;
+  if (!pod.bound) {
+    const bool seat_taken = pod.is_driver && std::any_of(neighbours.begin(), neighbours.end(), [](const auto& entry) {
+                              const Tracked& other = entry.second;
+                              return other.pod.is_driver && (other.pod.bound || other.begun != Step::none);
+                            });
+    return seat_taken || pod.terminating ? Step::none : Step::bind;
+  }
+  if (dead_.contains(pod.node)) return Step::none;
+  if (pod.terminating) return Step::reap;
+  return pod.phase == "Pending" && !(held_ && held_(pod)) ? Step::start : Step::none;
+}
+
+void Kubelets::begin(Tracked& tracked, Step step) {
+  tracked.begun = step;
+  const PodView& pod = tracked.pod;
+  if (step == Step::bind) return enqueue(bind_request(pod));
+  if (step == Step::reap) return enqueue(reap_request(pod));
+  if (!pod.is_driver || start_delay_ == Duration{}) return enqueue(start_request(pod));
+  transport_.after(start_delay_, [this, node = pod.node, uid = pod.uid] {
+    Pods& pods = by_node_[node];
+    const auto found = pods.find(uid);
+    if (found == pods.end() || found->second.begun != Step::start) return;
+    if (next_step(found->second, pods) == Step::start) return enqueue(start_request(found->second.pod));
+    found->second.begun = Step::bind;  // held, or its node died, meanwhile
+  });
+}
+
+void Kubelets::enqueue(kube::Request request) {
+  queue_.push_back(std::move(request));
+  pump();
+}
+
+void Kubelets::pump() {
+  for (; in_flight_ < most_kubelet_requests && !queue_.empty(); queue_.pop_front()) {
+    ++in_flight_;
+    transport_.send(queue_.front(), [this, request = queue_.front()](const kube::Response& response) {
+      --in_flight_;
+      // With these three, the pod has gone or moved on.
+      const bool over = response.ok() || response.status == 404 || response.status == 409 || response.status == 422;
+      if (!over) transport_.after(250ms, [this, request] { enqueue(request); });
+      pump();
+    });
+  }
+}
+
+}  // namespace gpufleet::lab

@@ -1,0 +1,94 @@
+#include <fmt/format.h>
+
+#include "lab/lab.hpp"
+
+namespace gpufleet::lab {
+namespace {
+
+/// Throwing is how a condition tells wait_until what it saw last.
+bool holds_or_reports(bool holds, const std::function<std::string()>& seen) {
+  if (!holds) throw Failure(seen());
+  return true;
+}
+
+bool status_matches(const Status& status, const std::string& state, const std::string& text) {
+  return holds_or_reports(status.state == state && status.messages.find(text) != std::string::npos,
+                          [&] { return fmt::format("it is '{}': {}", status.state, status.messages); });
+}
+
+/// Resumes at the node that failed last, so that a poll of a large fleet is cheap, and ends with one whole pass.
+void wait_for_each(const std::string& what, const Names& nodes, const std::function<bool(const std::string&)>& holds,
+                   const std::function<std::string(const std::string&)>& seen, Duration patience) {
+  auto lagging = nodes.begin();
+  const auto all_hold = [&] {
+    lagging = std::find_if_not(lagging, nodes.end(), holds);
+    if (lagging == nodes.end()) lagging = std::find_if_not(nodes.begin(), nodes.end(), holds);
+    return lagging == nodes.end();
+  };
+  try {
+    wait_until(fmt::format("{} on {} nodes", what, nodes.size()), all_hold, patience);
+  } catch (const Failure& timeout) {
+    throw Failure(fmt::format("{} ({} has {})", timeout.what(), *lagging, seen(*lagging)));
+  }
+}
+
+}  // namespace
+
+void Lab::wait_settled(const Names& nodes, const std::string& version, Duration patience) {
+  wait_for_each(
+      fmt::format("driver {} and upgrade-done", version), nodes,
+      [&](const std::string& node) { return record.settled(node, version); },
+      [&](const std::string& node) {
+        return fmt::format("'{}' and '{}'", record.driver_tag(node), record.state(node));
+      },
+      patience);
+}
+
+void Lab::wait_owned(const Names& nodes, const std::string& owner, Duration patience) {
+  wait_for_each(
+      fmt::format("the owner '{}'", owner), nodes, [&](const std::string& node) { return record.owner(node) == owner; },
+      [&](const std::string& node) { return fmt::format("'{}'", record.owner(node)); }, patience);
+}
+
+void Lab::wait_state(const std::string& node, const std::string& state, Duration patience) {
+  wait_for_each(
+      fmt::format("the state '{}'", state), {node},
+      [&](const std::string& name) { return record.state(name) == state; },
+      [&](const std::string& name) { return fmt::format("'{}'", record.state(name)); }, patience);
+}
+
+void Lab::wait_reason(const std::string& node, const std::string& text, Duration patience) {
+  wait_for_each(
+      fmt::format("a reason with '{}'", text), {node},
+      [&](const std::string& name) { return record.reason(name).find(text) != std::string::npos; },
+      [&](const std::string& name) { return fmt::format("'{}'", record.reason(name)); }, patience);
+}
+
+void Lab::wait_driver(const std::string& name, const std::string& state, const std::string& text) {
+  wait_until(fmt::format("the driver {} to be {} with '{}'", name, state, text),
+             [&] { return status_matches(driver_status(name), state, text); });
+}
+
+void Lab::wait_cluster_policy(const std::string& state, const std::string& text) {
+  wait_until(fmt::format("the ClusterPolicy to be {} with '{}'", state, text),
+             [&] { return status_matches(cluster_policy_status(), state, text); });
+}
+
+void Lab::wait_quiet(Duration span, Duration patience) {
+  const AuditLog audit = plane.audit();
+  auto mark = audit.mark();
+  auto last_write = std::chrono::steady_clock::now();
+  std::string written;
+  const auto quiet = [&] {
+    const auto now = std::chrono::steady_clock::now();
+    for (const auto& request : audit.since(std::exchange(mark, audit.mark()))) {
+      if (!request.is_write() || request.resource == "leases") continue;
+      last_write = now;
+      written = request.verb + " " + request.uri;
+    }
+    return holds_or_reports(now - last_write >= span, [&] { return "the last was " + written; });
+  };
+  wait_until("writes to stop", quiet, patience);
+}
+
+}  // namespace gpufleet::lab

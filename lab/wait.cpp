@@ -1,0 +1,36 @@
+#include "lab/wait.hpp"
+
+#include <fmt/format.h>
+
+#include <thread>
+
+namespace gpufleet::lab {
+
+using namespace std::chrono_literals;
+
+void wait_until(const std::string& what, const std::function<bool()>& condition, Duration patience) {
+  const auto start = std::chrono::steady_clock::now();
+  for (Duration pause = 2ms;; pause = std::min<Duration>(pause * 2, 40ms)) {
+    std::string problem;
+    try {
+      if (condition()) return;
+    } catch (const Failure& error) {
+      problem = fmt::format(" ({})", error.what());
+    }
+    if (std::chrono::steady_clock::now() - start > patience) {
+      throw Failure(fmt::format("waited {} for {}{}", format_duration(patience), what, problem));
+    }
+    std::this_thread::sleep_for(pause);
+  }
+}
+
+void ensure_stays(const std::string& what, const std::function<bool()>& condition, Duration span) {
+  const auto end = std::chrono::steady_clock::now() + span;
+  while (condition()) {
+    if (std::chrono::steady_clock::now() >= end) return;
+    std::this_thread::sleep_for(40ms);
+  }
+  throw Failure("this did not stay true: " + what);
+}
+
+}  // namespace gpufleet::lab

@@ -1,0 +1,94 @@
+// The other tests trust the lab, so these show that it notices what they rule out.
+
+#include <fmt/format.h>
+
+#include "tests/e2e/fixture.hpp"
+
+namespace gpufleet::e2e {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+using TheLab = Fixture;
+
+Json stand_in_driver(const std::string& name, const std::string& version) {
+  Json set = lab::make_validator();
+  const Json labels{{"app", name}, {rules::label::component, "nvidia-driver"}};
+  set["metadata"]["name"] = name;
+  set["spec"]["selector"]["matchLabels"] = labels;
+  set["spec"]["template"]["metadata"]["labels"] = labels;
+  set["spec"]["template"]["spec"]["containers"][0]["image"] = "driver:" + version;
+  return set;
+}
+
+TEST_F(TheLab, RunsPodsAndRecordsWhatARecklessControllerDoes) {
+  const auto nodes = add_nodes("gpu", 2);
+  EXPECT_NEAR(to_text(api.get(kinds::nodes, nodes[0])).size(), 15000, 1500);
+  api.create(stand_in_driver("first", lab::old_version));
+  lab::wait_until("the first drivers", [&] { return record.running(nodes, lab::old_version) == nodes; });
+  add_workload("train", nodes[0]);
+  set_cordon(nodes[1], true);
+
+  api.create(stand_in_driver("second", lab::new_version));
+  lab::wait_until("the second pods", [&] { return record.pods().size() == 5; });
+  lab::ensure_stays(
+      "anti-affinity keeps the second pods unbound",
+      [&] {
+        const auto pods = record.pods();
+        return std::count_if(pods.begin(), pods.end(), [](const lab::PodView& pod) { return !pod.bound; }) == 2;
+      },
+      std::chrono::milliseconds(200));
+
+  lab::Api reckless(plane.controller_kubeconfig());
+  reckless.remove(kinds::daemon_sets, "first");
+  lab::wait_until("the second drivers", [&] { return record.running(nodes, lab::new_version) == nodes; });
+  EXPECT_EQ(record.restarted(), nodes);
+  EXPECT_THAT(record.restarted_under_workload(), ElementsAre(nodes[0]));
+  EXPECT_THAT(record.restarted_uncordoned(), ElementsAre(nodes[0]));
+  EXPECT_EQ(record.peak_cordoned(), 1U);
+  EXPECT_THAT(record.evicted(), IsEmpty());
+
+  lab::Api powerless(plane.write_kubeconfig("powerless", token_for("default")));
+  EXPECT_EQ(powerless.send({.path = kinds::nodes.path() + "?watch=true"}).status, 403);
+  lab::wait_until("the audit log", [&] { return requests().size() == 2; });
+  EXPECT_EQ(lab::tally(requests()), (std::map<std::string, int>{{"delete daemonsets", 1}, {"watch nodes", 1}}));
+  EXPECT_EQ(requests().back().status, 403);
+}
+
+TEST(LabTools, AProgramsOutputAndExitCodeAreCaptured) {
+  const auto outcome = lab::run({"sh", "-c", R"(cat; echo "$WORD" >&2; exit 3)"}, {"in", {{"WORD", "err"}}});
+  EXPECT_EQ(outcome.exit_code, 3);
+  EXPECT_EQ(outcome.out, "in");
+  EXPECT_EQ(outcome.err, "err\n");
+  EXPECT_THAT([] { lab::run({"no-such-program"}); }, testing::ThrowsMessage<lab::Failure>(HasSubstr("not on PATH")));
+}
+
+TEST(LabTools, AFailedWaitSaysWhatWasAwaited) {
+  const auto wait = [] {
+    lab::wait_until(
+        "rain", []() -> bool { throw lab::Failure("it is dry"); }, Duration(10));
+  };
+  EXPECT_THAT(wait, testing::ThrowsMessage<lab::Failure>(HasSubstr("for rain (it is dry)")));
+}
+
+TEST(LabTools, AKilledProgramLeavesNoChildAndNoFolder) {
+  const lab::ScratchDir notes;
+  const auto die = [&] {
+    const lab::ScratchDir dir(notes.path());
+    const lab::Process child({.argv = {"sleep", "600"}});
+    notes.write("dir", dir.path().string());
+    notes.write("child", std::to_string(child.pid()));
+    raise(SIGKILL);
+  };
+  EXPECT_EXIT(die(), testing::KilledBySignal(SIGKILL), "");
+  const std::string folder = lab::read_file(notes.path() / "dir");
+  ASSERT_THAT(folder, HasSubstr("gpufleet-lab-"));
+  lab::wait_until("the folder to go", [&] { return !std::filesystem::exists(folder); });
+  const std::string command_file = fmt::format("/proc/{}/cmdline", lab::read_file(notes.path() / "child"));
+  lab::wait_until("the child to end", [&] { return lab::read_file(command_file).empty(); });
+}
+
+}  // namespace
+}  // namespace gpufleet::e2e
