@@ -6,12 +6,15 @@
 
 namespace gpufleet::informers {
 
+class PodProgress;
+
 /// All are called on the transport's thread.
 struct Sink {
   /// Only real changes. A list or relist arrives whole, in one call. Nodes, driver and validator pods, and objects of
   /// every rules::Kind: namespaced ones from the operator's namespace, and RBAC, ServiceAccounts and SCCs only if they
   /// carry label::support. OpenShift's are its ClusterVersion "version", Proxy "cluster" and ImageStream
-  /// "driver-toolkit", on clusters that have them.
+  /// "driver-toolkit", on clusters that have them. A relist also repeats each node and object that was written in the
+  /// gap and looks as before, since it may have changed and changed back.
   std::function<void(std::vector<rules::Update>)> updates;
   /// True first when every list is complete and watched. False while any watch is down, or may be behind.
   std::function<void(bool fresh)> freshness;
@@ -28,6 +31,7 @@ class Informers {
 
   /// The newest resourceVersion that the pod watch has seen. Any thread may ask.
   std::uint64_t pod_version() const;
+  std::shared_ptr<PodProgress> pod_progress() const;
 
  private:
   struct State;
@@ -36,6 +40,10 @@ class Informers {
 
 /// Decoders for one object as served, such as the answer to a write. Any thread may call them.
 Result<rules::NodePtr> decode_node(std::string_view json);
+/// Null for a pod that is neither a driver nor a validator.
+Result<rules::PodPtr> decode_pod(std::string_view json);
+/// Its claims and DaemonSet are not looked up.
+Result<rules::Workload> decode_workload(std::string_view json);
 Result<rules::ObjectPtr> decode_object(rules::Kind kind, std::string_view json);
 
 }  // namespace gpufleet::informers

@@ -28,6 +28,7 @@ class WorkloadReader {
     bool check_all_daemon_sets = false;
   };
 
+  /// The gateway must outlive the reader, and the transport every subscription.
   WorkloadReader(kube::Transport& transport, kube::Gateway& gateway, const Informers& informers);
   ~WorkloadReader();
   WorkloadReader(const WorkloadReader&) = delete;

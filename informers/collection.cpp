@@ -1,0 +1,68 @@
+#include "informers/collection.hpp"
+
+#include <fmt/format.h>
+
+#include "informers/json_view.hpp"
+
+namespace gpufleet::informers {
+namespace {
+
+constexpr std::size_t longest_server_message = 300;
+
+std::string collection_key(std::string_view namespace_name, std::string_view name) {
+  return namespace_name.empty() ? std::string(name) : fmt::format("{}/{}", namespace_name, name);
+}
+
+std::string key_of_metadata(const View& metadata) {
+  return collection_key(metadata["namespace"].text(), metadata["name"].text());
+}
+
+std::string key_of_unparsed(std::string_view item) {
+  const auto field = [metadata = raw_member(item, "metadata")](std::string_view key) {
+    const auto quoted = raw_member(metadata, key);
+    return quoted.starts_with('"') ? quoted.substr(1, quoted.size() - 2) : std::string_view();
+  };
+  return collection_key(field("namespace"), field("name"));
+}
+
+}  // namespace
+
+std::vector<std::string> add_page(Collection& collection, const Page& page) {
+  std::vector<std::string> problems;
+  for (const auto item : page.items) {
+    const auto added = View::parse(item).and_then(
+        [&](const View& object) { return collection.add_listed(key_of_metadata(object["metadata"]), object); });
+    if (added) continue;
+    const std::string key = key_of_unparsed(item);
+    collection.keep_listed(key);
+    problems.push_back(fmt::format("{}: {}", to_text(key.substr(0, longest_server_message)), added.error()));
+  }
+  return problems;
+}
+
+Result<WatchEvent> apply_event(Collection& collection, std::string_view line) {
+  const auto event = View::parse(line);
+  if (!event) return failure(event.error());
+  const auto type = (*event)["type"].text();
+  const View object = (*event)["object"];
+  if (type == "ERROR") {
+    return WatchEvent{.error_code = static_cast<int>(object["code"].number()),
+                      .error = to_text(object["message"].text().substr(0, longest_server_message))};
+  }
+  const View metadata = object["metadata"];
+  WatchEvent applied{.version = std::string(metadata["resourceVersion"].text())};
+  if (applied.version.empty()) return failure("it has no object.metadata.resourceVersion");
+  if (type == "BOOKMARK") return applied;
+  if (metadata["name"].text().empty()) return failure("it has no object.metadata.name");
+  const std::string key = key_of_metadata(metadata);
+  if (type == "DELETED") {
+    collection.erase(key);
+  } else if (type != "ADDED" && type != "MODIFIED") {
+    return failure("its type is not ADDED, MODIFIED, DELETED, BOOKMARK or ERROR");
+  } else if (const auto stored = collection.put(key, object); !stored) {
+    return failure(fmt::format("{}: {}", to_text(key.substr(0, longest_server_message)), stored.error()));
+  }
+  return applied;
+}
+
+}  // namespace gpufleet::informers

@@ -1,0 +1,165 @@
+#include "informers/decode.hpp"
+
+#include "informers/framing.hpp"
+#include "informers/informers.hpp"
+#include "informers/json_view.hpp"
+#include "informers/shared_labels.hpp"
+#include "kube/paths.hpp"
+#include "rules/names.hpp"
+
+namespace gpufleet::informers {
+namespace {
+
+using LabelEntries = std::vector<rules::Labels::Entry>;
+
+constexpr std::size_t longest_annotation = 4096;
+constexpr std::size_t usual_label_count = 128;
+
+std::string_view cut_annotation(std::string_view value) {
+  if (value.size() <= longest_annotation) return value;
+  std::size_t size = longest_annotation;
+  while (size > 0 && (static_cast<unsigned char>(value[size]) & 0xC0U) == 0x80U) --size;  // not inside a character
+  return value.substr(0, size);
+}
+
+rules::Labels node_annotations(const View& annotations) {
+  LabelEntries kept;
+  annotations.each_member([&](std::string_view key, const View& value) {
+    if (key.starts_with("gpufleet.io/") || key.starts_with("nvidia.com/gpu-driver-upgrade")) {
+      kept.emplace_back(key, cut_annotation(value.text()));
+    }
+  });
+  return rules::Labels(std::move(kept));
+}
+
+/// Most of a node's labels describe its hardware, and are the same on all machines of one model.
+rules::Labels node_labels(LabelEntries entries) {
+  constexpr std::string_view prefix = rules::label::feature_prefix;
+  LabelEntries own;
+  std::size_t features = 0;
+  for (const auto& entry : entries) {
+    if (entry.first.starts_with(prefix)) {
+      entries[features++] = entry;
+    } else {
+      own.push_back(entry);
+    }
+  }
+  entries.resize(features);
+  return rules::Labels(std::move(own), share_labels(std::move(entries)));
+}
+
+Json kept_metadata(const View& metadata) {
+  Json kept = Json::object();
+  metadata.each_member([&](std::string_view key, const View& value) {
+    if (key != "managedFields" && key != "resourceVersion") kept[std::string(key)] = value.copy();
+  });
+  if (const auto annotations = kept.find("annotations"); annotations != kept.end() && annotations->is_object()) {
+    annotations->erase("kubectl.kubernetes.io/last-applied-configuration");
+    if (annotations->empty()) kept.erase(annotations);
+  }
+  return kept;
+}
+
+Json keys_only(const View& map) {
+  Json keys = Json::object();
+  map.each_member([&](std::string_view key, const View& /*value*/) { keys[std::string(key)] = ""; });
+  return keys;
+}
+
+Json kept_body(rules::Kind kind, const View& object) {
+  const View metadata = object["metadata"];
+  if (kind == rules::Kind::secret) return {{"metadata", {{"name", metadata["name"].text()}}}};
+  const bool hide_values =
+      kind == rules::Kind::config_map && metadata["labels"][rules::label::support].text() != "true";
+  Json body = Json::object();
+  object.each_member([&](std::string_view key, const View& value) {
+    Json& kept = body[std::string(key)];
+    if (key == "metadata") {
+      kept = kept_metadata(value);
+    } else if (key == "status" && kind == rules::Kind::daemon_set) {
+      kept = {{"observedGeneration", value["observedGeneration"].number()}};
+    } else if (hide_values && (key == "data" || key == "binaryData")) {
+      kept = keys_only(value);
+    } else {
+      kept = value.copy();
+    }
+  });
+  // Events have these and the items of a built-in list do not, yet the two must compare equal.
+  const auto resource = kube::resource_of(kind);
+  body["apiVersion"] = resource.api_version;
+  body["kind"] = resource.kind;
+  return body;
+}
+
+}  // namespace
+
+Result<LabelEntries> checked_labels(const View& metadata) {
+  if (metadata["name"].text().empty()) return failure("it has no metadata.name");
+  const View labels = metadata["labels"];
+  bool readable = labels.is_null() || labels.is_object();
+  LabelEntries entries;
+  entries.reserve(usual_label_count);
+  labels.each_member([&](std::string_view key, const View& value) {
+    readable = readable && value.is_text();
+    entries.emplace_back(key, value.text());
+  });
+  if (!readable) return failure("its metadata.labels is not a map of strings");
+  return entries;
+}
+
+bool has_ready_condition(const View& status) {
+  bool ready = false;
+  status["conditions"].each_item([&](const View& condition) {
+    if (condition["type"].text() == "Ready") ready = condition["status"].text() == "True";
+  });
+  return ready;
+}
+
+Result<rules::NodePtr> node_from(const View& object) {
+  const View metadata = object["metadata"];
+  auto labels = checked_labels(metadata);
+  if (!labels) return failure(labels.error());
+  const View status = object["status"];
+  const auto runtime = status["nodeInfo"]["containerRuntimeVersion"].text();
+  auto node = std::make_shared<rules::Node>();
+  node->name = metadata["name"].text();
+  node->uid = metadata["uid"].text();
+  node->version.advance(version_number(metadata["resourceVersion"].text()));
+  node->labels = node_labels(std::move(*labels));
+  node->annotations = node_annotations(metadata["annotations"]);
+  node->unschedulable = object["spec"]["unschedulable"].flag();
+  node->ready = has_ready_condition(status);
+  node->runtime = runtime.substr(0, runtime.find(':'));
+  return node;
+}
+
+Result<rules::ObjectPtr> object_from(rules::Kind kind, const View& object) {
+  const View metadata = object["metadata"];
+  if (auto labels = checked_labels(metadata); !labels) return failure(labels.error());
+  auto kept = std::make_shared<rules::Object>();
+  kept->kind = kind;
+  kept->name = metadata["name"].text();
+  kept->uid = metadata["uid"].text();
+  kept->version.advance(version_number(metadata["resourceVersion"].text()));
+  kept->generation = metadata["generation"].number();
+  kept->deleting = !metadata["deletionTimestamp"].is_null();
+  kept->body = kept_body(kind, object);
+  return kept;
+}
+
+Identity identity_from(const View& object) {
+  return {std::string(object["metadata"]["name"].text()), std::string(object["metadata"]["uid"].text())};
+}
+
+Result<rules::NodePtr> decode_node(std::string_view json) {
+  return View::parse(json).and_then(node_from).map_error(
+      [](const std::string& cause) { return "cannot read a Node: " + cause; });
+}
+
+Result<rules::ObjectPtr> decode_object(rules::Kind kind, std::string_view json) {
+  auto object = View::parse(json).and_then([&](const View& root) { return object_from(kind, root); });
+  if (!object) return failure("cannot read a " + std::string(kube::resource_of(kind).kind) + ": " + object.error());
+  return object;
+}
+
+}  // namespace gpufleet::informers

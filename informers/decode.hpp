@@ -1,0 +1,34 @@
+#pragma once
+
+// From objects as served to the values of rules/objects.hpp.
+
+#include "rules/objects.hpp"
+
+namespace gpufleet::informers {
+
+class View;
+
+Result<rules::NodePtr> node_from(const View& object);
+/// Null for a pod that is neither a driver nor a validator.
+Result<rules::PodPtr> pod_from(const View& object);
+/// Its claims and DaemonSet are not looked up.
+Result<rules::Workload> workload_from(const View& object);
+Result<rules::ObjectPtr> object_from(rules::Kind kind, const View& object);
+
+/// An object of which only its existence matters.
+struct Identity {
+  std::string name;
+  std::string uid;
+  bool operator==(const Identity&) const = default;
+};
+Identity identity_from(const View& object);
+
+/// Whether gpu.nvidia.com has allocated a device to this ResourceClaim, other than for administrative access.
+Result<bool> decode_claim_holds_gpu(std::string_view json);
+
+/// Checks what every decoder relies on: that the object has a name, and that its labels can be read.
+Result<std::vector<rules::Labels::Entry>> checked_labels(const View& metadata);
+/// Whether status.conditions has Ready with status True.
+bool has_ready_condition(const View& status);
+
+}  // namespace gpufleet::informers

@@ -1,0 +1,190 @@
+#include <algorithm>
+
+#include "informers/decode.hpp"
+#include "informers/framing.hpp"
+#include "informers/informers.hpp"
+#include "informers/json_view.hpp"
+#include "rules/names.hpp"
+
+namespace gpufleet::informers {
+namespace {
+
+rules::Phase pod_phase(const View& status) {
+  const auto phase = status["phase"].text();
+  if (phase == "Succeeded" || phase == "Failed") return rules::Phase::finished;
+  return phase == "Running" ? rules::Phase::running : rules::Phase::pending;
+}
+
+View controlling_owner(const View& metadata) {
+  View controller;
+  metadata["ownerReferences"].each_item([&](const View& owner) {
+    if (owner["controller"].flag()) controller = owner;
+  });
+  return controller;
+}
+
+bool is_daemon_set_owner(const View& owner) {
+  return owner["kind"].text() == "DaemonSet" && owner["apiVersion"].text() == "apps/v1";
+}
+
+template <class Visit>
+void each_container(const View& spec, Visit visit) {
+  spec["initContainers"].each_item(visit);
+  spec["containers"].each_item(visit);
+}
+
+/// The DaemonSet controller ties a new pod to its node this way.
+std::string_view node_in_affinity(const View& spec) {
+  std::string_view node;
+  const View required = spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+  required["nodeSelectorTerms"].each_item([&](const View& term) {
+    term["matchFields"].each_item([&](const View& field) {
+      if (field["key"].text() != "metadata.name" || field["operator"].text() != "In") return;
+      field["values"].each_item([&](const View& value) { node = value.text(); });
+    });
+  });
+  return node;
+}
+
+/// A value that comes from elsewhere cannot be seen here, so it counts as set.
+bool variable_is_on(const View& variable) {
+  constexpr std::array<std::string_view, 7> off{"", "0", "f", "F", "false", "False", "FALSE"};
+  return !variable["valueFrom"].is_null() || std::find(off.begin(), off.end(), variable["value"].text()) == off.end();
+}
+
+void read_pod_spec(const View& spec, rules::Pod& pod) {
+  pod.node = spec["nodeName"].text();
+  pod.scheduled = !pod.node.empty();
+  if (!pod.scheduled) pod.node = node_in_affinity(spec);
+  spec["containers"].each_item([&](const View& container) {
+    if (pod.image.empty()) pod.image = container["image"].text();
+  });
+  each_container(spec, [&](const View& container) {
+    container["env"].each_item([&](const View& variable) {
+      const auto name = variable["name"].text();
+      if (name == rules::digest_variable && pod.digest.empty()) pod.digest = variable["value"].text();
+      if (name == "FORCE_REINSTALL" && variable_is_on(variable)) pod.keeps_modules = false;
+    });
+  });
+}
+
+void read_pod_status(const View& status, rules::Pod& pod) {
+  pod.phase = pod_phase(status);
+  pod.ready = pod.phase == rules::Phase::running && has_ready_condition(status);
+  const auto read_container = [&](const View& container) {
+    if (container["ready"].flag()) return;
+    const auto restarts = std::clamp<std::int64_t>(container["restartCount"].number(), 0, INT32_MAX);
+    pod.restarts = std::max(pod.restarts, static_cast<int>(restarts));
+    const auto reason = container["state"]["waiting"]["reason"].text();
+    if (pod.trouble.empty() && reason != "ContainerCreating" && reason != "PodInitializing") pod.trouble = reason;
+  };
+  status["initContainerStatuses"].each_item(read_container);
+  status["containerStatuses"].each_item(read_container);
+}
+
+bool asks_for_gpu(const View& spec) {
+  bool found = false;
+  const auto check = [&](std::string_view resource, const View& /*amount*/) {
+    found = found || resource.starts_with("nvidia.com/gpu") || resource.starts_with("nvidia.com/mig-");
+  };
+  each_container(spec, [&](const View& container) {
+    container["resources"]["limits"].each_member(check);
+    container["resources"]["requests"].each_member(check);
+  });
+  return found;
+}
+
+std::vector<std::string> claim_names(const View& spec, const View& status) {
+  std::vector<std::string> names;
+  const auto add = [&](const View& reference) {
+    const auto name = reference["resourceClaimName"].text();
+    if (!name.empty() && std::find(names.begin(), names.end(), name) == names.end()) names.emplace_back(name);
+  };
+  spec["resourceClaims"].each_item(add);
+  status["resourceClaimStatuses"].each_item(add);  // those made from templates
+  add(status["extendedResourceClaimStatus"]);
+  return names;
+}
+
+}  // namespace
+
+Result<rules::PodPtr> pod_from(const View& object) {
+  const View metadata = object["metadata"];
+  if (auto readable = checked_labels(metadata); !readable) return failure(readable.error());
+  const View labels = metadata["labels"];
+  const auto component = labels[rules::label::component].text();
+  // A ClusterPolicy's vGPU manager has no component label.
+  const bool vgpu_manager = component == "nvidia-vgpu-manager" || component == "nvidia-vgpu-host-manager" ||
+                            labels["app"].text().starts_with("nvidia-vgpu-manager-daemonset");
+  const bool driver = vgpu_manager || component == "nvidia-driver";
+  if (!driver && labels["app"].text() != rules::validator_app) return rules::PodPtr();
+
+  auto pod = std::make_shared<rules::Pod>();
+  pod->name = metadata["name"].text();
+  pod->uid = metadata["uid"].text();
+  pod->role = driver ? rules::Pod::Role::driver : rules::Pod::Role::validator;
+  if (const View owner = controlling_owner(metadata); is_daemon_set_owner(owner)) {
+    pod->daemon_set = owner["name"].text();
+    pod->daemon_set_uid = owner["uid"].text();
+  }
+  pod->app = labels["app"].text();
+  pod->revision = labels[rules::label::revision_hash].text();
+  pod->template_generation = static_cast<std::int64_t>(version_number(labels["pod-template-generation"].text()));
+  pod->vgpu_manager = vgpu_manager;
+  pod->keeps_modules = !vgpu_manager && labels["nvidia.com/precompiled"].text() != "true";
+  pod->deleting = !metadata["deletionTimestamp"].is_null();
+  read_pod_spec(object["spec"], *pod);
+  read_pod_status(object["status"], *pod);
+  return pod;
+}
+
+Result<rules::Workload> workload_from(const View& object) {
+  const View metadata = object["metadata"];
+  auto labels = checked_labels(metadata);
+  if (!labels) return failure(labels.error());
+  const View spec = object["spec"];
+  const View status = object["status"];
+  rules::Workload workload;
+  workload.name = metadata["name"].text();
+  workload.namespace_name = metadata["namespace"].text();
+  workload.uid = metadata["uid"].text();
+  workload.node = spec["nodeName"].text();
+  workload.labels = rules::Labels(std::move(*labels));
+  workload.phase = pod_phase(status);
+  workload.ready = workload.phase == rules::Phase::running && has_ready_condition(status);
+  workload.deleting = !metadata["deletionTimestamp"].is_null();
+  workload.uses_gpu = asks_for_gpu(spec);
+  workload.claims = claim_names(spec, status);
+  workload.mirror = !metadata["annotations"]["kubernetes.io/config.mirror"].is_null();
+  spec["volumes"].each_item([&](const View& volume) { workload.empty_dir |= !volume["emptyDir"].is_null(); });
+  const View owner = controlling_owner(metadata);
+  workload.controller_kind = owner["kind"].text();
+  workload.controller_name = owner["name"].text();
+  if (workload.controller_kind == "DaemonSet" && !is_daemon_set_owner(owner)) {
+    workload.controller_kind += "." + std::string(owner["apiVersion"].text());
+  }
+  return workload;
+}
+
+Result<bool> decode_claim_holds_gpu(std::string_view json) {
+  const auto claim = View::parse(json);
+  if (!claim) return failure(claim.error());
+  bool holds = false;
+  (*claim)["status"]["allocation"]["devices"]["results"].each_item([&](const View& device) {
+    holds = holds || (device["driver"].text() == "gpu.nvidia.com" && !device["adminAccess"].flag());
+  });
+  return holds;
+}
+
+Result<rules::PodPtr> decode_pod(std::string_view json) {
+  return View::parse(json).and_then(pod_from).map_error(
+      [](const std::string& cause) { return "cannot read a Pod: " + cause; });
+}
+
+Result<rules::Workload> decode_workload(std::string_view json) {
+  return View::parse(json).and_then(workload_from).map_error([](const std::string& cause) {
+    return "cannot read a Pod: " + cause;
+  });
+}
+
+}  // namespace gpufleet::informers

@@ -1,0 +1,50 @@
+#include "informers/lookups.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "informers/decode.hpp"
+#include "informers/watcher.hpp"
+#include "kube/paths.hpp"
+
+namespace gpufleet::informers {
+namespace {
+
+constexpr std::array<std::string_view, 3> claim_apis{"resource.k8s.io/v1", "resource.k8s.io/v1beta2",
+                                                     "resource.k8s.io/v1beta1"};
+
+}  // namespace
+
+void Lookups::claim_holds_gpu(const std::string& namespace_name, const std::string& name, Answer answer) {
+  get_claim(namespace_name, name, claim_api_, 1, std::move(answer));
+}
+
+void Lookups::get_claim(const std::string& namespace_name, const std::string& name, std::size_t api, std::size_t tried,
+                        Answer answer) {
+  const kube::Resource claims{claim_apis.at(api), "ResourceClaim", "resourceclaims", true};
+  auto done = [=, weak = weak_from_this(), tell = std::move(answer)](const kube::Response& response) {
+    const auto self = weak.lock();
+    if (!self) return;
+    if (response.status == 404) {
+      if (tried == claim_apis.size()) return tell(true);
+      return self->get_claim(namespace_name, name, (api + 1) % claim_apis.size(), tried + 1, tell);
+    }
+    if (response.ok()) self->claim_api_ = api;
+    const auto holds = response.ok() ? decode_claim_holds_gpu(response.body) : failure(kube::describe(response));
+    if (holds) return tell(holds);
+    tell(failure(fmt::format("cannot get ResourceClaim {}/{}: {}", namespace_name, name, holds.error())));
+  };
+  gateway_.send({.path = claims.path(namespace_name, name)}, kube::Lane::urgent, std::move(done));
+}
+
+void Lookups::daemon_set_missing(const std::string& namespace_name, const std::string& name, Answer answer) {
+  gateway_.send(
+      {.path = kube::resource_of(rules::Kind::daemon_set).path(namespace_name, name), .accept = metadata_type},
+      kube::Lane::urgent, [namespace_name, name, tell = std::move(answer)](const kube::Response& response) {
+        if (response.ok() || response.status == 404) return tell(!response.ok());
+        tell(failure(fmt::format("cannot get DaemonSet {}/{}: {}", namespace_name, name, kube::describe(response))));
+      });
+}
+
+}  // namespace gpufleet::informers

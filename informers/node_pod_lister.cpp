@@ -1,0 +1,85 @@
+#include "informers/node_pod_lister.hpp"
+
+#include <fmt/format.h>
+
+#include "kube/paths.hpp"
+
+namespace gpufleet::informers {
+namespace {
+
+constexpr int most_consistent_lists = 2;
+
+/// A 504 is how the server says "too large resource version".
+bool cache_cannot_serve(const kube::Response& response) {
+  return response.status == 504 || response.status == 410;
+}
+
+}  // namespace
+
+NodePodLister::NodePodLister(kube::Gateway& gateway, std::shared_ptr<PodProgress> progress)
+    : gateway_(gateway), progress_(std::move(progress)) {}
+
+void NodePodLister::start() {
+  progress_->listen([weak = weak_from_this()] {
+    const auto self = weak.lock();
+    if (self) self->release_cached();
+    return self != nullptr;
+  });
+}
+
+std::string NodePodLister::selector_for(const std::string& node) {
+  return "fieldSelector=" + kube::escape("spec.nodeName=" + node);
+}
+
+void NodePodLister::list(Order order) {
+  // To the server, version 0 means any age at all.
+  if (order.not_before == 0U) order.not_before.reset();
+  if (order.not_before && *order.not_before <= progress_->version()) return send_cached(std::move(order));
+  waiting_.push_back(std::move(order));
+  send_consistent();
+}
+
+void NodePodLister::send_cached(Order order) {
+  if (!order.wanted()) return;
+  kube::Request request{.path = fmt::format("{}?{}&resourceVersion={}&resourceVersionMatch=NotOlderThan",
+                                            kube::pods.path(), selector_for(order.node), order.not_before.value_or(0))};
+  gateway_.send(std::move(request), kube::Lane::urgent,
+                [weak = weak_from_this(), sent = std::move(order)](kube::Response response) mutable {
+                  const auto self = weak.lock();
+                  if (!self) return;
+                  if (!cache_cannot_serve(response)) return sent.done(std::move(response));
+                  sent.not_before.reset();
+                  self->list(std::move(sent));
+                });
+}
+
+void NodePodLister::release_cached() {
+  const std::uint64_t reached = progress_->version();
+  for (auto order = waiting_.begin(); order != waiting_.end();) {
+    if (order->not_before.value_or(UINT64_MAX) > reached) {
+      ++order;
+      continue;
+    }
+    send_cached(std::move(*order));
+    order = waiting_.erase(order);
+  }
+}
+
+void NodePodLister::send_consistent() {
+  while (consistent_running_ < most_consistent_lists && !waiting_.empty()) {
+    Order order = std::move(waiting_.front());
+    waiting_.pop_front();
+    if (!order.wanted()) continue;
+    ++consistent_running_;
+    gateway_.send({.path = kube::pods.path() + "?" + selector_for(order.node)}, kube::Lane::urgent,
+                  [weak = weak_from_this(), done = std::move(order.done)](kube::Response response) {
+                    const auto self = weak.lock();
+                    if (!self) return;
+                    --self->consistent_running_;
+                    done(std::move(response));
+                    self->send_consistent();
+                  });
+  }
+}
+
+}  // namespace gpufleet::informers

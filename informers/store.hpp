@@ -1,0 +1,121 @@
+#pragma once
+
+#include <utility>
+
+#include "informers/collection.hpp"
+
+namespace gpufleet::informers {
+
+/// The last published snapshot of each object, so that only differences are passed on.
+template <class T>
+class Store final : public Collection {
+ public:
+  using Ptr = std::shared_ptr<const T>;
+  using Objects = std::map<std::string, Ptr, std::less<>>;
+  struct Change {
+    Ptr object;
+    bool gone = false;
+  };
+  /// Null stands for an object of no interest, which costs no memory.
+  using Decode = std::function<Result<Ptr>(const View&)>;
+  using Publish = std::function<void(std::vector<Change>)>;
+
+  Store(Decode decode, Publish publish) : decode_(std::move(decode)), publish_(std::move(publish)) {}
+
+  const Objects& objects() const { return objects_; }
+
+  void begin_list() override { listed_.clear(); }
+
+  Result<void> add_listed(std::string_view key, const View& object) override {
+    auto decoded = decode_(object);
+    if (!decoded) return failure(decoded.error());
+    if (!*decoded) return {};
+    // An unchanged object keeps its snapshot, so a relist does not hold the fleet twice.
+    const auto known = objects_.find(key);
+    const bool same = known != objects_.end() && *known->second == **decoded;
+    listed_.insert_or_assign(std::string(key), Listed{same ? known->second : *decoded, version_of(**decoded)});
+    return {};
+  }
+
+  void keep_listed(std::string_view key) override {
+    const auto known = objects_.find(key);
+    if (known != objects_.end()) listed_.emplace(key, Listed{known->second, version_of(*known->second)});
+  }
+
+  void end_list() override {
+    for (auto known = objects_.begin(); known != objects_.end();) {
+      known = listed_.contains(known->first) ? std::next(known) : remove(known);
+    }
+    while (!listed_.empty()) {
+      auto entry = listed_.extract(listed_.begin());
+      auto& [object, version] = entry.mapped();
+      Ptr& known = objects_[std::move(entry.key())];
+      // An object that looks the same may have changed and changed back unseen. Whoever made the first change holds
+      // the answer to that write, and must hear that it no longer holds.
+      if (known == object && version_of(*known) == version) continue;
+      advance(*object, version);
+      replace(known, std::move(object));
+    }
+    flush();
+  }
+
+  Result<void> put(std::string_view key, const View& object) override {
+    auto decoded = decode_(object);
+    if (!decoded) return failure(decoded.error());
+    const auto known = objects_.find(key);
+    if (!*decoded) {
+      if (known != objects_.end()) remove(known);
+    } else if (known == objects_.end()) {
+      replace(objects_[std::string(key)], std::move(*decoded));
+    } else if (*known->second == **decoded) {
+      advance(*known->second, version_of(**decoded));
+    } else {
+      replace(known->second, std::move(*decoded));
+    }
+    return {};
+  }
+
+  void erase(std::string_view key) override {
+    if (const auto known = objects_.find(key); known != objects_.end()) remove(known);
+  }
+
+  void flush() override {
+    if (!changes_.empty()) publish_(std::exchange(changes_, {}));
+  }
+
+ private:
+  struct Listed {
+    Ptr object;
+    std::uint64_t version = 0;
+  };
+
+  static constexpr bool versioned = requires(const T& object) { object.version; };
+
+  static std::uint64_t version_of([[maybe_unused]] const T& object) {
+    if constexpr (versioned) return object.version.get();
+    return 0;
+  }
+
+  static void advance([[maybe_unused]] const T& object, [[maybe_unused]] std::uint64_t version) {
+    if constexpr (versioned) object.version.advance(version);
+  }
+
+  void replace(Ptr& known, Ptr object) {
+    if (known && known->uid != object->uid) changes_.push_back({known, true});
+    known = std::move(object);
+    changes_.push_back({known, false});
+  }
+
+  typename Objects::iterator remove(typename Objects::iterator known) {
+    changes_.push_back({std::move(known->second), true});
+    return objects_.erase(known);
+  }
+
+  Decode decode_;
+  Publish publish_;
+  Objects objects_;
+  std::map<std::string, Listed, std::less<>> listed_;
+  std::vector<Change> changes_;
+};
+
+}  // namespace gpufleet::informers

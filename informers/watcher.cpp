@@ -1,0 +1,211 @@
+#include "informers/watcher.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include <utility>
+
+namespace gpufleet::informers {
+namespace {
+
+/// A page of nodes is 1.5 MB, and is the largest thing that the controller ever holds at once.
+constexpr int page_size = 100;
+// The server sends no bookmark while a kind is unchanged, so the only sign of life from such a watch is its end.
+// It is therefore asked to end before silence would count as a fault.
+constexpr std::chrono::seconds shortest_watch{120};
+constexpr std::chrono::seconds watch_spread{45};
+constexpr std::chrono::seconds longest_silence{180};
+constexpr std::chrono::seconds overdue_end{60};
+constexpr std::chrono::seconds longest_reconnect{5};
+/// After an interruption the missed events, or a 410, follow the headers at once. Nothing marks their end.
+constexpr Duration catch_up_time{500};
+constexpr std::chrono::seconds suspiciously_short{1};
+
+/// Whether the failure says nothing against the version that the watch was asked to start from.
+bool leaves_version_usable(const kube::Response& response) {
+  const int status = response.status;
+  return status == 0 || response.ok() || status == 401 || status == 403 || status == 429 || status == 503;
+}
+
+}  // namespace
+
+Watcher::Watcher(kube::Transport& transport, Collection& collection, WatchOptions options)
+    : transport_(transport), collection_(collection), options_(std::move(options)) {}
+
+void Watcher::start() {
+  stop();
+  set_fresh(false);
+  list();
+}
+
+void Watcher::watch_from(std::string version) {
+  stop();
+  version_ = std::move(version);
+  interrupted_ = false;
+  watch();
+}
+
+void Watcher::count_as_empty() {
+  stop();
+  collection_.begin_list();
+  collection_.end_list();
+  reported_.clear();
+  set_fresh(true);
+}
+
+void Watcher::stop() {
+  if (request_ != 0) transport_.cancel(std::exchange(request_, 0));
+  if (timer_ != 0) transport_.cancel(std::exchange(timer_, 0));
+  framer_.reset();
+  phase_ = Phase::idle;
+}
+
+void Watcher::list() {
+  phase_ = Phase::listing;
+  if (options_.list) return options_.list();
+  collection_.begin_list();
+  request_page({});
+}
+
+void Watcher::request_page(const std::string& continue_token) {
+  // With a resourceVersion the server may ignore the limit, or answer from a cache older than what was seen here.
+  std::string query = fmt::format("limit={}", page_size);
+  if (!continue_token.empty()) query += "&continue=" + kube::escape(continue_token);
+  kube::Request request{.path = path_with(query)};
+  if (options_.metadata_only) request.accept = metadata_list_type;
+  request_ = transport_.send(std::move(request), [this](const kube::Response& response) {
+    request_ = 0;
+    on_page(response);
+  });
+}
+
+void Watcher::on_page(const kube::Response& response) {
+  if (response.status == 404 && options_.may_be_unserved && version_.empty()) return count_as_empty();
+  if (!response.ok()) return fail(response, Resume::list);
+  const auto page = split_page(response.body);
+  if (!page) return fail("malformed", page.error(), Resume::list);
+  // The server prepares the next page while this one is decoded.
+  if (!page->continue_token.empty()) request_page(page->continue_token);
+  for (const auto& problem : add_page(collection_, *page)) {
+    spdlog::error("cannot read one of the {}, so its changes are ignored: {}", options_.resource, problem);
+  }
+  if (!page->continue_token.empty()) return;
+  collection_.end_list();
+  watch_from(page->version);
+}
+
+void Watcher::watch() {
+  phase_ = Phase::connecting;
+  watched_from_ = version_;
+  watched_since_ = last_heard_ = transport_.steady_now();
+  const auto length =
+      shortest_watch + std::chrono::duration_cast<std::chrono::seconds>(watch_spread * transport_.jitter());
+  kube::Request request{
+      .path = path_with(fmt::format("watch=true&allowWatchBookmarks=true&resourceVersion={}&timeoutSeconds={}",
+                                    kube::escape(version_), length.count())),
+      .timeout = length + overdue_end};
+  if (options_.metadata_only) request.accept = metadata_type;
+  request_ = transport_.stream(
+      std::move(request), [this](std::string_view chunk) { on_data(chunk); },
+      [this](const kube::Response& response) {
+        request_ = 0;
+        on_end(response);
+      });
+  set_timer(longest_reconnect, [this] {
+    interrupted_ = true;
+    check_silence();
+    set_fresh(false);
+  });
+}
+
+void Watcher::on_connected() {
+  const auto caught_up = [this] {
+    phase_ = Phase::watching;
+    interrupted_ = false;
+    if (!std::exchange(reported_, {}).empty()) spdlog::info("watching {} again", options_.resource);
+    check_silence();
+    if (phase_ == Phase::watching) set_fresh(true);
+  };
+  if (!interrupted_) return caught_up();
+  phase_ = Phase::catching_up;
+  set_timer(catch_up_time, caught_up);
+}
+
+void Watcher::on_data(std::string_view chunk) {
+  last_heard_ = transport_.steady_now();
+  if (phase_ == Phase::connecting) on_connected();
+  std::optional<WatchEvent> refusal;
+  bool progressed = false;
+  const auto outcome = framer_.feed(chunk, [&](std::string_view line) -> Result<void> {
+    auto event = apply_event(collection_, line);
+    if (!event) return failure(event.error());
+    if (event->version.empty()) return failure(refusal.emplace(std::move(*event)).error);
+    version_ = std::move(event->version);
+    progressed = true;
+    return {};
+  });
+  collection_.flush();
+  if (progressed && options_.progressed) options_.progressed(version_number(version_));
+  if (refusal) {
+    fail(refusal->error_code == 410 ? "expired" : "error",
+         fmt::format("the server ended the watch with {}: {}", refusal->error_code, refusal->error), Resume::list);
+  } else if (!outcome) {
+    fail("malformed", "an event cannot be read: " + outcome.error(), Resume::list);
+  }
+}
+
+void Watcher::on_end(const kube::Response& response) {
+  if (!response.ok()) return fail(response, leaves_version_usable(response) ? Resume::watch : Resume::list);
+  if (framer_.inside_line()) return fail("error", "the watch ended inside an event", Resume::watch);
+  if (version_ == watched_from_ && transport_.steady_now() - watched_since_ < suspiciously_short) {
+    return fail("error", "the server ended the watch at once", Resume::list);
+  }
+  if (options_.metrics != nullptr) options_.metrics->watch_restarted(options_.resource, "closed");
+  watch();
+}
+
+void Watcher::check_silence() {
+  const Duration left = last_heard_ + longest_silence - transport_.steady_now();
+  if (left > Duration{}) return set_timer(left, [this] { check_silence(); });
+  fail("silent", "nothing was heard for " + format_duration(longest_silence), Resume::watch);
+}
+
+void Watcher::fail(const kube::Response& response, Resume resume) {
+  const bool denied = response.status == 401 || response.status == 403;
+  const char* cause = response.status == 410 ? "expired" : "error";
+  fail(denied ? "denied" : cause, kube::describe(response), resume, response.retry_after);
+}
+
+void Watcher::fail(std::string_view cause, const std::string& message, Resume resume,
+                   std::optional<Duration> retry_after) {
+  stop();
+  phase_ = Phase::pausing;
+  interrupted_ = true;
+  // A refusal is worded differently for a list and a watch, and other messages hold times and versions.
+  if (std::exchange(reported_, cause) != cause) {
+    const auto level = cause == "denied" || cause == "malformed" ? spdlog::level::err : spdlog::level::warn;
+    spdlog::log(cause == "expired" ? spdlog::level::info : level, "cannot list and watch {}, will try again: {}",
+                options_.resource, message);
+  }
+  if (options_.metrics != nullptr) options_.metrics->watch_restarted(options_.resource, cause);
+  set_timer(backoff_.next(transport_, retry_after), [this, resume] { resume == Resume::list ? list() : watch(); });
+  set_fresh(false);
+}
+
+void Watcher::set_timer(Duration delay, std::function<void()> task) {
+  if (timer_ != 0) transport_.cancel(timer_);
+  timer_ = transport_.after(delay, [this, due = std::move(task)] {
+    timer_ = 0;
+    due();
+  });
+}
+
+void Watcher::set_fresh(bool fresh) {
+  if (options_.metrics != nullptr) options_.metrics->set_watch_fresh(options_.resource, fresh);
+  if (std::exchange(fresh_, fresh) != fresh && options_.freshness_changed) options_.freshness_changed();
+}
+
+std::string Watcher::path_with(const std::string& query) const {
+  return fmt::format("{}?{}{}{}", options_.path, query, options_.selector.empty() ? "" : "&", options_.selector);
+}
+
+}  // namespace gpufleet::informers

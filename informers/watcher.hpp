@@ -1,0 +1,87 @@
+#pragma once
+
+#include "informers/backoff.hpp"
+#include "informers/collection.hpp"
+#include "metrics/metrics.hpp"
+
+namespace gpufleet::informers {
+
+inline constexpr const char* metadata_type =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+inline constexpr const char* metadata_list_type =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+struct WatchOptions {
+  std::string resource;  // its name in logs and metrics
+  std::string path;
+  std::string selector;  // an escaped query parameter, or empty
+  bool metadata_only = false;
+  /// A 404 to the first list means that this cluster has no such kind: it counts as empty, and nothing more is asked.
+  bool may_be_unserved = false;
+  metrics::Metrics* metrics = nullptr;
+  std::function<void()> freshness_changed;
+  /// Told each resourceVersion that the watch, as opposed to a list, has reached.
+  std::function<void(std::uint64_t)> progressed;
+  /// If set, the owner makes the lists, and ends each with Watcher::watch_from.
+  std::function<void()> list;
+};
+
+/// Keeps a collection equal to the server's:
+///
+///     listing -> connecting -> [catching_up ->] watching -> connecting (the routine end of a watch)
+///     any failure -> pausing -> listing or connecting
+///
+/// Fresh means that no event is known to be missing; the server may still lag. It lives on the transport's thread,
+/// must be stopped before it is destroyed, and must not be stopped from inside its own callbacks.
+class Watcher {
+ public:
+  Watcher(kube::Transport& transport, Collection& collection, WatchOptions options);
+  Watcher(const Watcher&) = delete;
+  Watcher& operator=(const Watcher&) = delete;
+
+  void start();
+  /// Goes on from a list that the owner has put into the collection.
+  void watch_from(std::string version);
+  /// For a kind that the cluster does not have: empties the collection and is fresh, until the next start.
+  void count_as_empty();
+  void stop();
+
+  bool fresh() const { return fresh_; }
+
+ private:
+  enum class Phase { idle, listing, connecting, catching_up, watching, pausing };
+  enum class Resume { watch, list };
+
+  void list();
+  void request_page(const std::string& continue_token);
+  void on_page(const kube::Response& response);
+  void watch();
+  void on_connected();
+  void on_data(std::string_view chunk);
+  void on_end(const kube::Response& response);
+  void check_silence();
+  void fail(std::string_view cause, const std::string& message, Resume resume,
+            std::optional<Duration> retry_after = {});
+  void fail(const kube::Response& response, Resume resume);
+  void set_timer(Duration delay, std::function<void()> task);
+  void set_fresh(bool fresh);
+  std::string path_with(const std::string& query) const;
+
+  kube::Transport& transport_;
+  Collection& collection_;
+  WatchOptions options_;
+  Phase phase_ = Phase::idle;
+  kube::Transport::Handle request_ = 0;
+  kube::Transport::Handle timer_ = 0;
+  LineFramer framer_;
+  Backoff backoff_;
+  std::string version_;
+  std::string watched_from_;
+  SteadyTime watched_since_;
+  SteadyTime last_heard_;
+  bool interrupted_ = false;  // events may have piled up since version_
+  bool fresh_ = false;
+  std::string reported_;  // the failure last logged, so that one that repeats is logged once
+};
+
+}  // namespace gpufleet::informers
