@@ -18,6 +18,7 @@ struct Resource {
 inline constexpr Resource nodes{"v1", "Node", "nodes"};
 inline constexpr Resource pods{"v1", "Pod", "pods", true};
 inline constexpr Resource events{"v1", "Event", "events", true};
+inline constexpr Resource leases{"coordination.k8s.io/v1", "Lease", "leases", true};
 
 Resource resource_of(rules::Kind kind);
 
