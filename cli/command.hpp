@@ -28,6 +28,8 @@ struct Command {
 inline constexpr int exit_failed = 1;  // it could not do its work
 inline constexpr int exit_usage = 2;
 
+const char* version();
+
 /// A subcommand's file defines one of these, at namespace scope, to be listed.
 struct Registration {
   explicit Registration(Command (*make)()) noexcept { all().push_back(make); }
