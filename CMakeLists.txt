@@ -9,6 +9,8 @@ foreach(folder rules kube metrics informers actors cli)
   add_subdirectory(${folder})
 endforeach()
 
+include(cmake/install.cmake)
+
 if(BUILD_TESTING)
   enable_testing()
   foreach(folder lab tests bench)

@@ -1,4 +1,70 @@
-.PHONY: all
+# Every target installs what it needs first. docs/development.md describes them.
+BUILD ?= build
+JOBS ?= $(shell nproc)
+# End-to-end tests mostly wait, so one more runs at a time than there are cores.
+TEST_JOBS ?= $(shell echo $$(($(JOBS) + 1)))
+PREFIX ?= /usr/local
+
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+
+configure = cmake -G Ninja --log-level=WARNING -S . -B
+ctest = ctest --output-on-failure --no-tests=error
+
+.PHONY: all with-tests demo test bench lint format sanitize tsan install package manifest clean
+
 all:
-	cmake -S . -B build -G Ninja
-	ninja -C build gpufleet
+	@scripts/setup.sh build
+	@test -e $(BUILD)/build.ninja || $(configure) $(BUILD) -DBUILD_TESTING=OFF
+	cmake --build $(BUILD) --target gpufleet
+
+with-tests:
+	@scripts/setup.sh build test
+	@$(configure) $(BUILD) -DBUILD_TESTING=ON
+
+demo: with-tests
+	cmake --build $(BUILD) --target gpufleet gpufleet-demo
+	$(BUILD)/gpufleet-demo $(if $(filter-out 0,$(KEEP)),--keep) $(if $(NODES),--nodes $(NODES)) $(ARGS)
+
+test: with-tests
+	cmake --build $(BUILD)
+	$(ctest) --test-dir $(BUILD) -j $(TEST_JOBS) $(if $(ONLY),-R '$(ONLY)')
+
+bench: with-tests
+	cmake --build $(BUILD) --target gpufleet bench/all
+	scripts/bench.sh $(BUILD) $(ARGS)
+
+lint:
+	@scripts/setup.sh build test lint
+	JOBS=$(JOBS) scripts/lint.sh $(ONLY)
+
+format:
+	@scripts/setup.sh lint
+	scripts/lint.sh --format
+
+sanitize:
+	@scripts/setup.sh build test
+	@$(configure) $(BUILD)-asan -DCMAKE_BUILD_TYPE=Sanitize -DGPUFLEET_SANITIZE=address,undefined
+	cmake --build $(BUILD)-asan --target tests/unit/all tests/sim/all
+	UBSAN_OPTIONS=print_stacktrace=1 $(ctest) --test-dir $(BUILD)-asan/tests -j $(JOBS) -L 'unit|sim'
+
+# Suppressing the reports of an uninstrumented CAF would hide real races too, so it is built from source.
+tsan:
+	@scripts/setup.sh build test caf-source
+	@$(configure) $(BUILD)-tsan -DCMAKE_BUILD_TYPE=Sanitize -DGPUFLEET_SANITIZE=thread \
+		-DGPUFLEET_CAF_SOURCE=$(CURDIR)/.tools/caf
+	cmake --build $(BUILD)-tsan --target tests/unit/all tests/e2e/all
+	TSAN_OPTIONS=halt_on_error=1 $(ctest) --test-dir $(BUILD)-tsan -j $(JOBS) -R '$(or $(ONLY),^unit|^e2e.(Upgrade|Fault))'
+
+install: all
+	cmake --install $(BUILD) --prefix $(PREFIX)
+
+package: all
+	@scripts/setup.sh package
+	cmake --build $(BUILD) --target package
+
+manifest:
+	scripts/manifest.sh > deploy/gpufleet.yaml
+
+clean:
+	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan build-lint build-image

@@ -7,12 +7,21 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 option(BUILD_TESTING "Build the lab, the tests and the benchmarks" ON)
 option(GPUFLEET_WERROR "Treat warnings as errors" ON)
 set(GPUFLEET_SANITIZE "" CACHE STRING "Value of -fsanitize=, such as address,undefined")
+set(GPUFLEET_CAF_SOURCE "" CACHE PATH "Sources of the installed CAF, to build its core with our flags")
 
 if(NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "Release, or Dev for the quickest compile" FORCE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Release, Sanitize, or Dev for the quickest compile" FORCE)
 endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_CXX_FLAGS_DEV "-O0 -DNDEBUG")
+set(CMAKE_CXX_FLAGS_SANITIZE "-O0 -D_GLIBCXX_ASSERTIONS")
+
+# Most compile time goes on the libraries' headers. Dev precompiles them, which suits small edits; the others compile
+# ten sources as one, which suits a build from nothing.
+if(NOT CMAKE_BUILD_TYPE STREQUAL "Dev")
+  set(CMAKE_UNITY_BUILD ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 10)
+endif()
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${GPUFLEET_WERROR}>:-Werror>)
 if(GPUFLEET_SANITIZE)

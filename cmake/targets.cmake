@@ -6,10 +6,17 @@ set(common_headers <algorithm> <atomic> <chrono> <deque> <filesystem> <functiona
     <set> <string> <thread> <unordered_map> <variant> <vector> <fmt/format.h> <nlohmann/json.hpp> <spdlog/spdlog.h>
     <tl/expected.hpp>)
 
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/pch.cpp CONTENT "")
+
+# A unity build precompiles nothing, but includes the same headers, so that both kinds of build see the same code.
 function(gpufleet_precompile name)
-  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/pch.cpp CONTENT "")
   add_library(pch_${name} OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/pch.cpp)
-  target_precompile_headers(pch_${name} PRIVATE ${common_headers} ${ARGN})
+  if(CMAKE_UNITY_BUILD)
+    string(JOIN "\n#include " includes "#pragma once" ${common_headers} ${ARGN})
+    file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/${name}_headers.hpp CONTENT "${includes}\n")
+  else()
+    target_precompile_headers(pch_${name} PRIVATE ${common_headers} ${ARGN})
+  endif()
 endfunction()
 
 gpufleet_precompile(common)
@@ -39,5 +46,9 @@ function(gpufleet_target name)
     add_library(${name} STATIC ${sources})
   endif()
   target_link_libraries(${name} PUBLIC ${arg_LINK})
-  target_precompile_headers(${name} REUSE_FROM pch_${arg_PCH})
+  if(CMAKE_UNITY_BUILD)
+    target_compile_options(${name} PRIVATE "SHELL:-include \"${PROJECT_BINARY_DIR}/${arg_PCH}_headers.hpp\"")
+  else()
+    target_precompile_headers(${name} REUSE_FROM pch_${arg_PCH})
+  endif()
 endfunction()

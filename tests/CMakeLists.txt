@@ -1,3 +1,6 @@
-foreach(folder unit sim e2e)
+# Optimising test code would take longer than running it.
+add_compile_options($<$<CONFIG:Release>:-O0>)
+
+foreach(folder unit sim e2e deploy)
   add_subdirectory(${folder})
 endforeach()

@@ -18,8 +18,6 @@ rules:
   - {apiGroups: [nvidia.com], resources: [nvidiadrivers/status, clusterpolicies/status], verbs: [patch]}
   - {apiGroups: [gpufleet.io], resources: [rolloutpolicies], verbs: [list, watch]}
   - {apiGroups: [gpufleet.io], resources: [rolloutpolicies/status], verbs: [patch]}
-  # Some clusters demand this of whoever sets blockOwnerDeletion.
-  - {apiGroups: [nvidia.com], resources: [nvidiadrivers/finalizers, clusterpolicies/finalizers], verbs: [update]}
   # Labelling, cordoning and clearing nodes.
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}

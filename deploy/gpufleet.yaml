@@ -1,0 +1,263 @@
+# Made from the Helm chart by `make manifest`. Apply the chart's crds/ first, and set the Deployment's image.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: gpu-operator
+  labels:
+    # Driver pods are privileged.
+    pod-security.kubernetes.io/enforce: privileged
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: gpufleet
+  namespace: "gpu-operator"
+  labels:
+    app.kubernetes.io/name: gpufleet
+    app.kubernetes.io/instance: "gpufleet"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: gpufleet
+      app.kubernetes.io/instance: "gpufleet"
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: gpufleet
+  namespace: "gpu-operator"
+  labels:
+    app.kubernetes.io/name: gpufleet
+    app.kubernetes.io/instance: "gpufleet"
+    app.kubernetes.io/version: "0.1.0"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpufleet
+  labels:
+    app.kubernetes.io/name: gpufleet
+    app.kubernetes.io/instance: "gpufleet"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # What to do, and reporting on it.
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
+  - {apiGroups: [nvidia.com], resources: [nvidiadrivers, clusterpolicies], verbs: [list, watch]}
+  - {apiGroups: [nvidia.com], resources: [nvidiadrivers/status, clusterpolicies/status], verbs: [patch]}
+  - {apiGroups: [gpufleet.io], resources: [rolloutpolicies], verbs: [list, watch]}
+  - {apiGroups: [gpufleet.io], resources: [rolloutpolicies/status], verbs: [patch]}
+  # Labelling, cordoning and clearing nodes.
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [get]}
+  # The driver pods' own permissions.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles, clusterrolebindings]
+    verbs: [list, watch, create, patch]
+  # Held only to be granted to driver pods: with neither escalate nor bind, it can grant nothing that it lacks.
+  - {apiGroups: [""], resources: [nodes], verbs: [update]}
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list]}
+  - {apiGroups: [config.openshift.io], resources: [clusterversions], verbs: [get]}
+  # OpenShift. Elsewhere these groups do not exist.
+  - {apiGroups: [config.openshift.io], resources: [clusterversions, proxies], verbs: [list, watch]}
+  - {apiGroups: [image.openshift.io], resources: [imagestreams], verbs: [list, watch]}
+  - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], verbs: [list, watch, create, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gpufleet
+  labels:
+    app.kubernetes.io/name: gpufleet
+    app.kubernetes.io/instance: "gpufleet"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: gpufleet
+subjects:
+  - kind: ServiceAccount
+    name: gpufleet
+    namespace: "gpu-operator"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: gpufleet
+  namespace: "gpu-operator"
+  labels:
+    app.kubernetes.io/name: gpufleet
+    app.kubernetes.io/instance: "gpufleet"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  - {apiGroups: [""], resources: [serviceaccounts, configmaps], verbs: [list, watch, create, patch]}
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [list, watch, create, patch]}
+  # It asks for metadata only, to learn whether a Secret exists. RBAC cannot express that.
+  - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [53822513.nvidia.com], verbs: [get, update]}
+  # Held only to be granted to driver pods.
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    resourceNames: [privileged]
+    verbs: [use]
+---
+# Events about nodes and other cluster-scoped objects live in the namespace "default".
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: gpufleet-events
+  namespace: default
+  labels:
+    app.kubernetes.io/name: gpufleet
+    app.kubernetes.io/instance: "gpufleet"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: gpufleet
+  namespace: "gpu-operator"
+  labels:
+    app.kubernetes.io/name: gpufleet
+    app.kubernetes.io/instance: "gpufleet"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: gpufleet
+subjects:
+  - kind: ServiceAccount
+    name: gpufleet
+    namespace: "gpu-operator"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: gpufleet-events
+  namespace: "default"
+  labels:
+    app.kubernetes.io/name: gpufleet
+    app.kubernetes.io/instance: "gpufleet"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: gpufleet-events
+subjects:
+  - kind: ServiceAccount
+    name: gpufleet
+    namespace: "gpu-operator"
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: gpufleet
+  namespace: "gpu-operator"
+  labels:
+    app.kubernetes.io/name: gpufleet
+    app.kubernetes.io/instance: "gpufleet"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  clusterIP: None
+  # A replica that is not ready is the one most worth scraping.
+  publishNotReadyAddresses: true
+  selector:
+    app.kubernetes.io/name: gpufleet
+    app.kubernetes.io/instance: "gpufleet"
+  ports:
+    - {name: metrics, port: 8080, targetPort: metrics}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: gpufleet
+  namespace: "gpu-operator"
+  labels:
+    app.kubernetes.io/name: gpufleet
+    app.kubernetes.io/instance: "gpufleet"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: gpufleet
+      app.kubernetes.io/instance: "gpufleet"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: gpufleet
+        app.kubernetes.io/instance: "gpufleet"
+        app.kubernetes.io/version: "0.1.0"
+        # A drain must not evict the controller that is carrying it out.
+        nvidia.com/gpu-driver-upgrade-drain.skip: "true"
+    spec:
+      serviceAccountName: gpufleet
+      nodeSelector:
+        kubernetes.io/os: linux
+      priorityClassName: system-cluster-critical
+      tolerations:
+      - effect: NoSchedule
+        key: node-role.kubernetes.io/control-plane
+        operator: Exists
+      - effect: NoSchedule
+        key: nvidia.com/gpu
+        operator: Exists
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: gpufleet
+              app.kubernetes.io/instance: "gpufleet"
+      # The user comes from the image, or from OpenShift.
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: gpufleet
+          image: "gpufleet:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - run
+            - --leader-elect
+            - --zap-log-level=info
+          env:
+            - name: OPERATOR_NAMESPACE
+              value: "gpu-operator"
+            - name: DRIVER_MANAGER_IMAGE
+              value: "nvcr.io/nvidia/cloud-native/k8s-driver-manager:v0.12.0"
+          ports:
+            - {name: metrics, containerPort: 8080}
+            - {name: health, containerPort: 8081}
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            periodSeconds: 20
+            timeoutSeconds: 10
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            periodSeconds: 10
+            timeoutSeconds: 5
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 50m
+              memory: 96Mi
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}

@@ -1,0 +1,5 @@
+gpufleet_target(chart_tests PROGRAM PCH test LINK lab GTest::gmock_main)
+add_test(NAME deploy.chart COMMAND chart_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+add_test(NAME deploy.alerts COMMAND promtool test rules ${CMAKE_CURRENT_SOURCE_DIR}/alerts_test.yaml)
+add_test(NAME deploy.downloads COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/downloads_test.sh)
+set_tests_properties(deploy.chart deploy.alerts deploy.downloads PROPERTIES LABELS deploy)
