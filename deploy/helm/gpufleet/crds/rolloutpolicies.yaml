@@ -1,0 +1,230 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: rolloutpolicies.gpufleet.io
+spec:
+  group: gpufleet.io
+  scope: Cluster
+  names:
+    kind: RolloutPolicy
+    listKind: RolloutPolicyList
+    plural: rolloutpolicies
+    singular: rolloutpolicy
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Phase, type: string, jsonPath: .status.phase}
+        - {name: Stage, type: string, jsonPath: .status.stage}
+        - {name: Settled, type: integer, jsonPath: .status.nodes.settled}
+        - {name: Nodes, type: integer, jsonPath: .status.nodes.total}
+        - {name: Failed, type: integer, jsonPath: .status.nodes.failed}
+        - {name: Blocked, type: string, jsonPath: ".status.blockedBy[0].reason"}
+        - {name: Finish, type: string, jsonPath: .status.estimatedFinish, priority: 1}
+        - {name: Message, type: string, jsonPath: ".status.blockedBy[0].message", priority: 1}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: >-
+            Decides which nodes get a new GPU driver, and when. It only narrows what a driver's upgradePolicy allows.
+            A node starts when every policy that covers its driver agrees.
+          type: object
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              type: object
+              properties:
+                drivers:
+                  description: Names of NVIDIADrivers, or ClusterPolicy for that object's own driver. Empty covers all.
+                  type: array
+                  maxItems: 1000
+                  items: {type: string, minLength: 1, maxLength: 253}
+                paused:
+                  description: No node starts. Those in flight finish.
+                  type: boolean
+                maxUnavailable:
+                  description: >-
+                    The most nodes that may be cordoned, NotReady or in flight, over all covered drivers together.
+                    A number, or a percentage, which rounds up.
+                  x-kubernetes-int-or-string: true
+                  minimum: 0
+                  maximum: 1000000
+                  pattern: ^(100|[0-9]{1,2})%$
+                stages:
+                  description: Steps that each rollout of each driver takes. After the last, all other nodes go.
+                  type: array
+                  maxItems: 32
+                  items:
+                    type: object
+                    properties:
+                      nodes:
+                        description: >-
+                          How many nodes are upgraded when the stage ends, those of earlier stages included.
+                          A number, or a percentage of the driver's nodes.
+                        x-kubernetes-int-or-string: true
+                        minimum: 0
+                        maximum: 1000000
+                        pattern: ^(100|[0-9]{1,2})%$
+                      soak:
+                        description: How long no node starts after the stage has ended, such as 90s or 2h.
+                        type: string
+                        maxLength: 32
+                        pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$
+                      approval:
+                        description: Manual holds the rollout after this stage until `gpufleet approve`.
+                        type: string
+                        enum: [Automatic, Manual]
+                failure:
+                  description: When a node has failed, and what follows.
+                  type: object
+                  properties:
+                    maxFailedNodes:
+                      description: >-
+                        The action is taken when this many of a driver's nodes have failed on its current revision.
+                        The default is 1 if an action is set, and no limit otherwise.
+                      type: integer
+                      minimum: 1
+                    action:
+                      description: >-
+                        Halt, the default, starts no more nodes. Rollback also returns to the last template that every
+                        node ran. Both last until the driver's spec changes.
+                      type: string
+                      enum: [Halt, Rollback]
+                    restartTimeout:
+                      description: How long a new driver pod may take to become ready. The default is 30m.
+                      type: string
+                      maxLength: 32
+                      pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                      x-kubernetes-validations: &not-zero
+                        - {rule: "self.matches('[1-9]')", message: must be longer than zero}
+                    validationTimeout:
+                      description: How long validation may take. The default is 10m.
+                      type: string
+                      maxLength: 32
+                      pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                      x-kubernetes-validations: *not-zero
+                validation:
+                  description: A check of your own on each upgraded node.
+                  type: object
+                  properties:
+                    podSelector:
+                      description: A label selector. A pod that matches must be ready on the node before its uncordon.
+                      type: string
+                      maxLength: 4096
+                windows:
+                  description: Nodes start only while one of these is open. Empty means at any time.
+                  type: array
+                  maxItems: 32
+                  items:
+                    type: object
+                    properties:
+                      days:
+                        description: The days on which it opens. Empty means every day.
+                        type: array
+                        maxItems: 7
+                        items: {type: string, enum: [Mon, Tue, Wed, Thu, Fri, Sat, Sun]}
+                      start:
+                        description: When it opens, as HH:MM. The default is 00:00.
+                        type: string
+                        pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
+                      end:
+                        description: When it closes; on the next day unless that is after start. The default is 24:00.
+                        type: string
+                        pattern: ^(([01][0-9]|2[0-3]):[0-5][0-9]|24:00)$
+                      timeZone:
+                        description: An IANA name, such as Europe/Berlin. The default is UTC.
+                        type: string
+                        maxLength: 64
+                topology:
+                  description: Upgrades the nodes of a rack, clique or other domain together.
+                  type: object
+                  properties:
+                    key:
+                      description: The node label that names a domain. Nodes without it form one domain.
+                      type: string
+                      minLength: 1
+                      maxLength: 317
+                    maxDomains:
+                      description: The most domains with nodes in flight, over all covered drivers. The default is 1.
+                      type: integer
+                      minimum: 1
+                  x-kubernetes-validations:
+                    - {rule: "has(self.key) || !has(self.maxDomains)", message: maxDomains needs a key}
+                workloads:
+                  description: How running pods affect the order. Using it makes the controller watch all pods.
+                  type: object
+                  properties:
+                    order:
+                      description: IdleFirst admits nodes with no GPU workload before the others. The default is Name.
+                      type: string
+                      enum: [Name, IdleFirst]
+                    protectSelector:
+                      description: A label selector. A node waits, in service, while a pod that matches runs on it.
+                      type: string
+                      maxLength: 4096
+            status:
+              type: object
+              properties:
+                observedGeneration: {type: integer, format: int64}
+                phase:
+                  description: Invalid, Halted, RollingBack, RolledBack, Progressing, Waiting or Idle.
+                  type: string
+                stage:
+                  description: The stage of the driver that is least far, such as 1/3.
+                  type: string
+                nodes: &counts
+                  description: Counts of the nodes that should run a driver.
+                  type: object
+                  properties:
+                    total: {type: integer}
+                    settled: {type: integer}
+                    waiting: {type: integer}
+                    inFlight: {type: integer}
+                    failed: {type: integer}
+                states:
+                  description: Nodes by upgrade state.
+                  type: object
+                  additionalProperties: {type: integer}
+                estimatedFinish: {type: string, format: date-time}
+                blockedBy:
+                  description: Why nodes wait, for each driver.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      driver: {type: string}
+                      reason: {type: string}
+                      message: {type: string}
+                      nodes: {type: integer}
+                drivers:
+                  description: Each covered driver's rollout. A new leader goes on from here.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name: {type: string}
+                      uid: {type: string}
+                      version: {type: string}
+                      revision: {type: string, description: A fingerprint of the fields that reach the driver's pods.}
+                      phase: {type: string}
+                      round: {type: integer, description: Counts the driver's rollouts.}
+                      stage: {type: integer, description: Counted from 1. It is 0 between rollouts.}
+                      stages: {type: integer, description: The policy's stages and one for all other nodes.}
+                      upgradedNodes: {type: integer, description: Nodes that this rollout has upgraded.}
+                      rolloutNodes: {type: integer, description: Those and the nodes that still need the upgrade.}
+                      nodes: *counts
+                      stageEndedAt: {type: string, format: date-time}
+                      soakUntil: {type: string, format: date-time}
+                      approval:
+                        description: The value of the annotation approved.gpufleet.io/NAME that approves the stage.
+                        type: string
+                      progressedAt: {type: string, format: date-time}
+                      secondsPerNode: {type: integer}
+                      estimatedFinish: {type: string, format: date-time}
+                      haltedAtFailures: {type: integer, description: The maxFailedNodes that was reached.}
+                      rollback: {type: boolean, description: Whether this policy asked for a rollback.}

@@ -1,0 +1,29 @@
+#include "rules/rollout/limits.hpp"
+
+#include "rules/rollout/policy.hpp"
+
+namespace gpufleet::rules {
+
+RolloutLimits rollout_limits(const std::vector<ObjectPtr>& policies, const std::string& driver) {
+  RolloutLimits limits;
+  std::optional<Duration> restart;
+  std::optional<Duration> validation;
+  const auto shorten = [](std::optional<Duration>& shortest, std::optional<Duration> other) {
+    if (other && (!shortest || *other < *shortest)) shortest = other;
+  };
+  std::map<std::string, Selector> checks;  // by text, so that the order of the policies does not matter
+  for (const auto& object : policies) {
+    const auto policy = rollout::read_policy(object);
+    if (!policy.covers(driver)) continue;
+    limits.governed = true;
+    shorten(restart, policy.restart_timeout);
+    shorten(validation, policy.validation_timeout);
+    if (policy.validation) checks.emplace(policy.validation->text(), *policy.validation);
+  }
+  limits.restart_timeout = restart.value_or(limits.restart_timeout);
+  limits.validation_timeout = validation.value_or(limits.validation_timeout);
+  for (const auto& check : checks) limits.validation.push_back(check.second);
+  return limits;
+}
+
+}  // namespace gpufleet::rules

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <set>
+
+#include "rules/driver.hpp"
+#include "rules/rollout/window.hpp"
+
+namespace gpufleet::rules::rollout {
+
+struct Stage {
+  Share nodes;  // cumulative
+  Duration soak{};
+  bool manual = false;
+};
+
+struct Topology {
+  std::string key;
+  std::int64_t max_domains = 1;
+};
+
+/// A RolloutPolicy's spec.
+struct Policy {
+  ObjectPtr source;
+  /// The first thing that is wrong, as "spec.stages[0].soak: cause". The fields that could be read are still set.
+  std::string problem;
+
+  std::set<std::string> drivers;  // empty: all
+  bool paused = false;
+  std::optional<Share> max_unavailable;
+  std::vector<Stage> stages;
+  std::int64_t max_failed = 0;  // zero: failures stop nothing
+  bool roll_back = false;
+  std::optional<Duration> restart_timeout;
+  std::optional<Duration> validation_timeout;
+  std::optional<Selector> validation;
+  Windows windows;
+  std::optional<Topology> topology;
+  bool idle_first = false;
+  std::optional<Selector> protect;
+
+  const std::string& name() const { return source->name; }
+  bool covers(const std::string& driver) const { return drivers.empty() || drivers.contains(driver); }
+  bool needs_workloads() const { return idle_first || protect; }
+};
+
+/// Never fails or throws. If spec.drivers cannot be read, the policy covers every driver.
+Policy read_policy(const ObjectPtr& object);
+
+}  // namespace gpufleet::rules::rollout

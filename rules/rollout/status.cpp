@@ -1,0 +1,149 @@
+#include "rules/rollout/status.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace gpufleet::rules::rollout {
+namespace {
+
+void put_time(Json& object, const char* key, const std::optional<WallTime>& time) {
+  if (time) object[key] = format_time(*time);
+}
+
+void put_text(Json& object, const char* key, const std::string& text) {
+  if (!text.empty()) object[key] = text;
+}
+
+std::optional<WallTime> time_at(const Json& object, std::string_view key) {
+  const auto time = parse_time(text_at(object, {key}));
+  return time ? std::optional(*time) : std::nullopt;
+}
+
+/// Bounded, so that no sum or product of stored counts overflows.
+std::int64_t count_at(const Json& object, std::string_view key) {
+  return std::clamp<std::int64_t>(number_at(object, {key}), 0, 10'000'000);
+}
+
+Json counts_json(const NodeCounts& nodes) {
+  return {{"total", nodes.total},
+          {"settled", nodes.settled},
+          {"waiting", nodes.waiting},
+          {"inFlight", nodes.in_flight},
+          {"failed", nodes.failed}};
+}
+
+NodeCounts read_counts(const Json& nodes) {
+  return {count_at(nodes, "total"), count_at(nodes, "settled"), count_at(nodes, "waiting"), count_at(nodes, "inFlight"),
+          count_at(nodes, "failed")};
+}
+
+Json driver_entry_json(const DriverStatus& driver) {
+  const Record& record = driver.record;
+  Json entry{{"name", driver.name},
+             {"uid", record.driver_uid},
+             {"version", driver.version},
+             {"revision", record.revision},
+             {"phase", driver.phase},
+             {"round", record.round},
+             {"stage", record.stage},
+             {"stages", driver.stages},
+             {"upgradedNodes", record.upgraded},
+             {"rolloutNodes", record.total},
+             {"nodes", counts_json(driver.nodes)}};
+  put_time(entry, "stageEndedAt", record.stage_ended);
+  put_time(entry, "progressedAt", record.progressed);
+  put_time(entry, "soakUntil", driver.soak_until);
+  put_time(entry, "estimatedFinish", driver.estimated_finish);
+  put_text(entry, "approval", driver.approval);
+  if (record.node_seconds > 0) entry["secondsPerNode"] = record.node_seconds;
+  if (record.halted_at > 0) entry["haltedAtFailures"] = record.halted_at;
+  if (record.roll_back) entry["rollback"] = true;
+  return entry;
+}
+
+DriverStatus read_driver_entry(const Json& entry) {
+  return {.name = text_at(entry, {"name"}),
+          .version = text_at(entry, {"version"}),
+          .phase = text_at(entry, {"phase"}),
+          .record = {.driver_uid = text_at(entry, {"uid"}),
+                     .revision = text_at(entry, {"revision"}),
+                     .round = count_at(entry, "round"),
+                     .stage = count_at(entry, "stage"),
+                     .upgraded = count_at(entry, "upgradedNodes"),
+                     .total = count_at(entry, "rolloutNodes"),
+                     .stage_ended = time_at(entry, "stageEndedAt"),
+                     .progressed = time_at(entry, "progressedAt"),
+                     .node_seconds = count_at(entry, "secondsPerNode"),
+                     .halted_at = count_at(entry, "haltedAtFailures"),
+                     .roll_back = flag_at(entry, {"rollback"})},
+          .stages = count_at(entry, "stages"),
+          .nodes = read_counts(at(entry, {"nodes"})),
+          .soak_until = time_at(entry, "soakUntil"),
+          .approval = text_at(entry, {"approval"}),
+          .estimated_finish = time_at(entry, "estimatedFinish")};
+}
+
+}  // namespace
+
+const DriverStatus* PolicyStatus::driver(std::string_view name) const {
+  const auto found = std::find_if(drivers.begin(), drivers.end(), [&](const auto& it) { return it.name == name; });
+  return found == drivers.end() ? nullptr : &*found;
+}
+
+Json policy_status_json(const PolicyStatus& status) {
+  Json json{{"observedGeneration", status.observed_generation},
+            {"phase", status.phase},
+            {"nodes", counts_json(status.nodes)},
+            {"states", status.states},
+            {"blockedBy", Json::array()},
+            {"drivers", Json::array()}};
+  put_text(json, "stage", status.stage);
+  put_time(json, "estimatedFinish", status.estimated_finish);
+  for (const auto& block : status.blocked_by) {
+    Json entry{{"reason", block.reason}, {"message", block.message}, {"nodes", block.nodes}};
+    put_text(entry, "driver", block.driver);
+    json["blockedBy"].push_back(std::move(entry));
+  }
+  for (const auto& driver : status.drivers) json["drivers"].push_back(driver_entry_json(driver));
+  return json;
+}
+
+PolicyStatus read_policy_status(const Json& status) {
+  PolicyStatus read;
+  read.observed_generation = number_at(status, {"observedGeneration"});
+  read.phase = text_at(status, {"phase"});
+  read.stage = text_at(status, {"stage"});
+  read.nodes = read_counts(at(status, {"nodes"}));
+  read.estimated_finish = time_at(status, "estimatedFinish");
+  for (const auto& state : at(status, {"states"}).items()) read.states[state.key()] = number_at(state.value(), {});
+  for (const Json& block : at(status, {"blockedBy"})) {
+    read.blocked_by.push_back({text_at(block, {"driver"}), text_at(block, {"reason"}), text_at(block, {"message"}),
+                               count_at(block, "nodes")});
+  }
+  for (const Json& entry : at(status, {"drivers"})) read.drivers.push_back(read_driver_entry(entry));
+  return read;
+}
+
+std::string approval_key(const std::string& driver) {
+  return "approved.gpufleet.io/" + driver;
+}
+
+std::string approval_value(const Record& record) {
+  return fmt::format("{}.{}.{}", record.revision, record.round, record.stage);
+}
+
+Result<Json> approval_patch(const Object& policy, const std::string& driver) {
+  Json annotations = Json::object();
+  for (const auto& entry : read_policy_status(at(policy.body, {"status"})).drivers) {
+    if (entry.approval.empty() || (!driver.empty() && entry.name != driver)) continue;
+    annotations[approval_key(entry.name)] = entry.approval;
+  }
+  if (annotations.empty()) {
+    return failure(fmt::format("RolloutPolicy {} has no stage{} that awaits approval", policy.name,
+                               driver.empty() ? "" : " of driver " + driver));
+  }
+  return Json{{"metadata", {{"annotations", annotations}}}};
+}
+
+}  // namespace gpufleet::rules::rollout

@@ -1,0 +1,107 @@
+#pragma once
+
+// A RolloutPolicy's status, and the annotations that approve its stages. Both are stored, so no name may change.
+
+#include "rules/objects.hpp"
+
+namespace gpufleet::rules::rollout {
+
+namespace reason {
+inline constexpr const char* invalid_policy = "InvalidPolicy";
+inline constexpr const char* halted = "Halted";
+inline constexpr const char* rolled_back = "RolledBack";
+inline constexpr const char* paused = "Paused";
+inline constexpr const char* soaking = "Soaking";
+inline constexpr const char* awaiting_approval = "AwaitingApproval";
+inline constexpr const char* outside_window = "OutsideWindow";
+inline constexpr const char* budget = "Budget";
+inline constexpr const char* topology = "Topology";
+inline constexpr const char* protected_workload = "ProtectedWorkload";
+inline constexpr const char* disruption_budget = "DisruptionBudget";
+}  // namespace reason
+
+namespace phase {
+inline constexpr const char* invalid = "Invalid";
+inline constexpr const char* halted = "Halted";
+inline constexpr const char* rolling_back = "RollingBack";
+inline constexpr const char* rolled_back = "RolledBack";
+inline constexpr const char* progressing = "Progressing";  // some node holds a slot
+inline constexpr const char* waiting = "Waiting";          // some need an upgrade, and none holds a slot
+inline constexpr const char* idle = "Idle";                // none needs an upgrade
+}  // namespace phase
+
+/// One entry of status.blockedBy.
+struct Block {
+  std::string driver;  // empty for InvalidPolicy
+  std::string reason;
+  std::string message;
+  std::int64_t nodes = 0;
+  bool operator==(const Block&) const = default;
+};
+
+/// What a new leader needs to go on with one driver's rollout under one policy.
+struct Record {
+  std::string driver_uid;
+  std::string revision;
+  std::int64_t round = 0;     // counts the driver's rollouts, for one revision can have several
+  std::int64_t stage = 0;     // from one, and one past the policy's last for the rest; zero if none is under way
+  std::int64_t upgraded = 0;  // nodes that this rollout took through an upgrade
+  std::int64_t total = 0;     // those, and the ones that still need it
+  std::optional<WallTime> stage_ended;
+  std::optional<WallTime> progressed;  // when it began, a node finished or a stage was passed
+  std::int64_t node_seconds = 0;       // how long a node has lately taken
+  std::int64_t halted_at = 0;          // the maxFailedNodes that was reached, or zero
+  bool roll_back = false;
+  bool operator==(const Record&) const = default;
+};
+
+struct NodeCounts {
+  std::int64_t total = 0;  // that should run the driver
+  std::int64_t settled = 0;
+  std::int64_t waiting = 0;
+  std::int64_t in_flight = 0;
+  std::int64_t failed = 0;
+  bool operator==(const NodeCounts&) const = default;
+};
+
+struct DriverStatus {
+  std::string name;
+  std::string version;
+  std::string phase;
+  Record record;
+  std::int64_t stages = 0;  // the policy's, and one for the rest
+  NodeCounts nodes;
+  std::optional<WallTime> soak_until;
+  std::string approval;  // while a stage that has ended needs approval: the value that gives it
+  std::optional<WallTime> estimated_finish;
+  bool operator==(const DriverStatus&) const = default;
+};
+
+struct PolicyStatus {
+  std::int64_t observed_generation = 0;
+  std::string phase;  // of its drivers' phases, the first in the list above
+  std::string stage;  // "1/3", of the driver that is least far; empty if no rollout is under way
+  NodeCounts nodes;
+  std::map<std::string, std::int64_t> states;  // by upgrade state, without zeros
+  std::vector<Block> blocked_by;
+  std::vector<DriverStatus> drivers;  // in name order
+  std::optional<WallTime> estimated_finish;
+  bool operator==(const PolicyStatus&) const = default;
+
+  /// Null if it is not listed.
+  const DriverStatus* driver(std::string_view name) const;
+};
+
+Json policy_status_json(const PolicyStatus& status);
+/// From the value of `status`. What is missing or malformed reads as empty.
+PolicyStatus read_policy_status(const Json& status);
+
+/// The annotation on a policy that approves a stage of this driver: "approved.gpufleet.io/DRIVER".
+std::string approval_key(const std::string& driver);
+/// Its value for the record's stage, "REVISION.ROUND.STAGE", which approves no other stage and no later rollout.
+std::string approval_value(const Record& record);
+/// The merge patch for the policy that approves each stage which, by its status, has ended and needs approval: that of
+/// one driver, or of all if `driver` is empty. It fails if there is none.
+Result<Json> approval_patch(const Object& policy, const std::string& driver = {});
+
+}  // namespace gpufleet::rules::rollout
