@@ -1,0 +1,24 @@
+#pragma once
+
+#include "kube/config.hpp"
+
+namespace gpufleet::cli {
+
+struct ServiceOptions {
+  kube::Config config;
+  std::string operator_namespace;
+  std::string manager_image;
+  std::string metrics_address;  // "0" for none, here and below
+  std::string probe_address;
+  bool leader_elect = false;
+  std::string lease_namespace;
+  Duration renew_deadline{};
+  Duration startup_timeout{};
+  int max_concurrent_requests = 0;
+  int threads = 0;
+};
+
+/// Runs the controller until a signal stops it. Fails only at the start.
+Result<void> serve(const ServiceOptions& options);
+
+}  // namespace gpufleet::cli
