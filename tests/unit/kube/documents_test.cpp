@@ -1,0 +1,151 @@
+#include "kube/documents.hpp"
+
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "kube/text.hpp"
+#include "tests/unit/kube/sandbox.hpp"
+
+namespace gpufleet::kube {
+namespace {
+
+using testing::HasSubstr;
+using testing::StartsWith;
+
+Json yaml_values(std::string_view text) {
+  const auto documents = parse_documents(text, "f.yaml");
+  if (!documents) return documents.error();
+  Json values = Json::array();
+  for (const Document& document : *documents) values.push_back(document.value);
+  return values;
+}
+
+std::string yaml_error(std::string_view text) {
+  return error_of(parse_documents(text, "f.yaml"));
+}
+
+TEST(Documents, ScalarsAreTypedAsKubectlTypesThem) {
+  const std::vector<std::pair<std::string, std::string>> cases{{"true", "true"},
+                                                               {"on", "true"},
+                                                               {"No", "false"},
+                                                               {"~", "null"},
+                                                               {"", "null"},
+                                                               {"12", "12"},
+                                                               {"-12", "-12"},
+                                                               {"+1_000", "1000"},
+                                                               {"0755", "493"},
+                                                               {"0x1F", "31"},
+                                                               {"089", "89"},
+                                                               {"22.04", "22.04"},
+                                                               {"1e3", "1000"},
+                                                               {"2.0", "2"},
+                                                               {"580.65.06", R"("580.65.06")"},
+                                                               {"25%", R"("25%")"},
+                                                               {"22:00", R"("22:00")"},
+                                                               {"2026-01-31", R"("2026-01-31")"},
+                                                               {"'12'", R"("12")"},
+                                                               {"\"true\"", R"("true")"},
+                                                               {"'null'", R"("null")"},
+                                                               {"''", R"("")"},
+                                                               {"!!str 12", R"("12")"},
+                                                               {"|-\n  12", R"("12")"},
+                                                               {"-inf", R"("-inf")"},
+                                                               {"--1", R"("--1")"},
+                                                               {"-9223372036854775808", "-9223372036854775808"}};
+  for (const auto& [yaml, json] : cases)
+    EXPECT_EQ(yaml_values("a: " + yaml + "\n").dump(), "[{\"a\":" + json + "}]") << yaml;
+}
+
+TEST(Documents, AFileAsWindowsSavesItReadsLikeACleanOne) {
+  const Json clean = Json::parse(R"([{"a": "é😀", "b": "x\ny\n"}])");
+  EXPECT_EQ(yaml_values("\xEF\xBB\xBF# note\r\na: é😀\r\nb: |\r\n  x\r\n  y\r\n"), clean);
+  for (const std::u16string_view mark : {u"\uFEFF", u""}) {
+    std::string little;
+    std::string big;
+    for (const char16_t unit : std::u16string(mark) + u"a: é😀\r\nb: |\r\n  x\r\n  y\r\n") {
+      little += {static_cast<char>(unit & 0xFF), static_cast<char>(unit >> 8)};
+      big += {static_cast<char>(unit >> 8), static_cast<char>(unit & 0xFF)};
+    }
+    EXPECT_EQ(yaml_values(little), clean);
+    EXPECT_EQ(yaml_values(big), clean);
+  }
+}
+
+TEST(Documents, JsonIsReadWithTabsEscapesAndSeveralValues) {
+  EXPECT_EQ(yaml_values("{\n\t\"a\":\"\\ud83d\\ude00\\/\\u00e9\\u00a0\",\n\t\"b\": [\n\t\t1,null]\n}\n{\"c\":true}"),
+            Json::parse(R"([{"a": "😀/é\u00a0", "b": [1, null]}, {"c": true}])"));
+}
+
+TEST(Documents, OwnKeysWinOverMergedOnesAndEarlierOverLater) {
+  EXPECT_EQ(yaml_values("a: &a {x: 1, z: 1}\nb: &b {x: 2, w: 2}\nc: {z: 3, <<: [*a, *b]}\nd: *a\n")[0],
+            Json::parse(R"({"a": {"x":1,"z":1}, "b": {"x":2,"w":2}, "c": {"x":1,"z":3,"w":2}, "d": {"x":1,"z":1}})"));
+}
+
+TEST(Documents, EmptyDocumentsGoAndListsAreOpened) {
+  EXPECT_EQ(yaml_values("---\n# nothing\n---\nkind: List\nitems: [{a: 1}, {a: 2}]\n---\n"
+                        "{kind: NodeList, apiVersion: v1, items: [{}]}\n---\nkind: List\nitems: []\n---\n"),
+            Json::parse(R"([{"a": 1}, {"a": 2}, {"kind": "Node", "apiVersion": "v1"}])"));
+}
+
+TEST(Documents, AProblemIsLocatedAtItsFieldOrTheNearestParent) {
+  const auto documents =
+      parse_documents("a: 1\n---\nkind: List\nitems:\n- spec:\n    env:\n    - name: a\n    - name: b\n", "f.yaml");
+  const Document& item = documents.value().at(1);
+  EXPECT_EQ(item.locate("spec.env[1].name: bad"), "f.yaml:8: spec.env[1].name: bad");
+  EXPECT_THAT(item.locate("spec.env[0].value: missing"), StartsWith("f.yaml:7: "));
+  EXPECT_THAT(item.locate("spec.env: bad"), StartsWith("f.yaml:6: "));
+  EXPECT_THAT(item.locate("no path"), StartsWith("f.yaml:5: "));
+}
+
+TEST(Documents, MistakesAreNamedWithTheirLine) {
+  EXPECT_EQ(yaml_error("a:\n  b: 1\n  b: 2\n"), "f.yaml:3: a.b: the key appears twice");
+  EXPECT_THAT(yaml_error("a: 1\nb: \"open\nc: 2\n"), HasSubstr("a quote is never closed"));
+  EXPECT_THAT(yaml_error("a: 1\nb: {{ .Values.b }}\n"), StartsWith("f.yaml:2: a key must be text"));
+  EXPECT_THAT(yaml_error("a: 1\nb: caf\xE9\n"), StartsWith("f.yaml:2: the text is not UTF-8"));
+  EXPECT_THAT(yaml_error("a: &a [*a]\n"), HasSubstr("contains it"));
+  EXPECT_THAT(yaml_error("a:\n\tb: 1\n"), StartsWith("f.yaml:2: "));
+  EXPECT_THAT(yaml_error(","), StartsWith("f.yaml:1: "));
+  EXPECT_THAT(error_of(read_documents("/nonexistent/f.yaml")), HasSubstr("No such file"));
+  EXPECT_THAT(error_of(read_documents(Sandbox().path)), HasSubstr("Is a directory"));
+}
+
+TEST(Documents, InputPastTheLimitsIsRefused) {
+  EXPECT_THAT(yaml_error(std::string(max_file_bytes + 1, ' ')), HasSubstr("16 MiB"));
+  EXPECT_THAT(error_of(read_documents("/dev/zero")), HasSubstr("16 MiB"));
+  EXPECT_EQ(yaml_error(std::string(100, '[') + std::string(100, ']')), "no error");
+  EXPECT_THAT(yaml_error(std::string(101, '[') + std::string(101, ']')), HasSubstr("100 levels"));
+  EXPECT_THAT(yaml_error(std::string(100'000, '[')), HasSubstr("100 levels"));
+  std::string bomb = "a0: &a0 " + std::string(100'000, 'x') + "\n";
+  std::string tower = "a0: &a0 x\n";
+  for (int level = 1; level < 120; ++level) {
+    bomb += fmt::format("a{0}: &a{0} [*a{1}, *a{1}, *a{1}, *a{1}]\n", level, level - 1);
+    tower += fmt::format("a{0}: &a{0} [*a{1}]\n", level, level - 1);
+  }
+  EXPECT_THAT(yaml_error(bomb), HasSubstr("too many values"));
+  EXPECT_THAT(yaml_error(tower), HasSubstr("100 levels"));
+}
+
+TEST(Documents, YamlIsWrittenInKubectlsLayout) {
+  EXPECT_EQ(to_yaml(Json::parse(R"({"a": {"b": [{"c": "22.04", "d": "x\ny\n"}, []], "e": "on"}, "f": "a/b:1"})")),
+            "a:\n  b:\n  - c: \"22.04\"\n    d: |\n      x\n      y\n  - []\n  e: \"on\"\nf: a/b:1\n");
+}
+
+TEST(Documents, AnyTextSurvivesWritingAndReading) {
+  const std::vector<std::string> pieces{"a",  "y", "1",    "0x",     ".",      "-",  "--",   ":",
+                                        " ",  "#", "\n",   "\t",     "\r",     "\"", "'",    "\\",
+                                        "<<", "[", "null", "\u0085", "\u00a0", "é",  "\x7F", "\x01"};
+  std::mt19937 random(1);
+  const auto text = [&] {
+    std::string made;
+    for (auto count = random() % 5; count > 0; --count) made += pieces[random() % pieces.size()];
+    return made;
+  };
+  for (int round = 0; round < 1000; ++round) {
+    const Json value = Json::object({{text(), Json::array({text(), Json::object({{"k", text()}})})}, {"z", text()}});
+    ASSERT_EQ(yaml_values(to_yaml(value)), Json::array({value})) << to_yaml(value);
+  }
+}
+
+}  // namespace
+}  // namespace gpufleet::kube
