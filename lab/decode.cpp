@@ -41,7 +41,7 @@ std::vector<ContainerView> containers_in(Element pod, std::string_view pointer) 
 }
 
 bool asks_for_a_gpu(Element pod) {
-  bool found = !text_in(pod, "/spec/resourceClaims/0/name").empty();
+  bool found = text_in(pod, "/spec/resourceClaims/0/resourceClaimName").find("gpu") != std::string::npos;
   each_item(pod, "/spec/containers", [&](Element container) {
     for (const auto& limit : map_in(container, "/resources/limits")) found |= limit.first.starts_with("nvidia.com/");
   });

@@ -41,7 +41,7 @@ struct PodView {
   bool ready = false;  // and not terminating
   bool terminating = false;
   bool is_driver = false;
-  bool uses_gpu = false;
+  bool uses_gpu = false;  // it has a limit under nvidia.com/, or its first claim has "gpu" in its name
 
   /// Of the first container's image, such as "580.65.06-ubuntu22.04".
   std::string tag() const;
