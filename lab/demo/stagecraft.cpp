@@ -1,0 +1,78 @@
+// What every act of the story does: follow the fleet, take figures and check promises.
+
+#include <fmt/format.h>
+
+#include <thread>
+
+#include "lab/demo/story.hpp"
+
+namespace gpufleet::demo {
+
+using namespace std::chrono_literals;
+
+void Story::act(const std::string& name, const std::string& heading, void (Story::*play)()) {
+  display_.heading(heading);
+  lab_.forget();
+  const auto start = std::chrono::steady_clock::now();
+  (this->*play)();
+  const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
+  lab_.wait_quiet(1s);
+  figures_.push_back({name, spent.count(), lab_.record.restarted().size(), lab_.record.evicted().size(),
+                      lab_.record.peak_cordoned(), lab_.requests().size()});
+}
+
+Frame Story::frame_of(const lab::NameSet& involved, const NodeTest& done) const {
+  const auto cordoned = lab_.record.cordoned();
+  const auto failed = lab_.record.in_state("upgrade-failed");
+  Frame frame;
+  for (const auto& node : all_) {
+    Cell cell = Cell::untouched;
+    if (involved.contains(node)) cell = done(node) ? Cell::done : Cell::waiting;
+    if (cordoned.contains(node)) cell = Cell::cordoned;
+    frame.nodes.push_back(failed.contains(node) ? Cell::failed : cell);
+  }
+  return frame;
+}
+
+void Story::follow(const lab::Names& involved, const NodeTest& done, const std::function<bool()>& finished,
+                   const std::function<std::string()>& note) {
+  const lab::NameSet members(involved.begin(), involved.end());
+  const auto deadline = std::chrono::steady_clock::now() + 2min + all_.size() * 500ms;
+  for (;; std::this_thread::sleep_for(100ms)) {
+    const std::string remark = note ? note() : "";
+    Frame frame = frame_of(members, done);
+    const auto complete = static_cast<std::size_t>(std::count(frame.nodes.begin(), frame.nodes.end(), Cell::done));
+    if (complete == members.size() && (!finished || finished())) return display_.finish(frame);
+    frame.note = remark;
+    display_.show(frame);
+    if (!lab_.controller().running()) throw lab::Failure("the controller has ended");
+    if (std::chrono::steady_clock::now() > deadline) {
+      throw lab::Failure(fmt::format("this step is stuck with {} of {} nodes done", complete, members.size()));
+    }
+  }
+}
+
+Story::NodeTest Story::settled_on(const char* version) const {
+  return [this, version](const std::string& node) { return lab_.record.settled(node, version); };
+}
+
+void Story::promise(bool kept, const std::string& text) {
+  if (!kept) ++broken_;
+  display_.verdict(kept, text);
+}
+
+void Story::promise_budget(int budget) {
+  const std::size_t peak = lab_.record.peak_cordoned();
+  promise(peak <= static_cast<std::size_t>(budget),
+          fmt::format("the most nodes cordoned at once was {}; the budget is {}", peak, budget));
+  const std::size_t exposed = lab_.record.restarted_uncordoned().size();
+  if (exposed > 0) promise(false, fmt::format("{} drivers restarted on a node that was not cordoned", exposed));
+}
+
+void Story::promise_workloads_left_first() {
+  const std::size_t exposed = lab_.record.restarted_under_workload().size();
+  promise(exposed == 0, fmt::format("{} GPU pods were evicted first; {} lost the driver under them",
+                                    lab_.record.evicted().size(), exposed));
+}
+
+}  // namespace gpufleet::demo

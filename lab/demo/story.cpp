@@ -1,0 +1,166 @@
+#include "lab/demo/story.hpp"
+
+#include <fmt/format.h>
+
+namespace gpufleet::demo {
+
+using namespace std::chrono_literals;
+using lab::new_version;
+using lab::old_version;
+
+namespace {
+
+constexpr int canaries = 2;
+
+Json driver_for(const char* key, const char* value, const char* version, int budget) {
+  return {{"nodeSelector", {{key, value}}}, {"version", version}, {"upgradePolicy", {{"maxParallelUpgrades", budget}}}};
+}
+
+}  // namespace
+
+Story::Story(lab::Lab& cluster, Display& display, int node_count)
+    : lab_(cluster),
+      display_(display),
+      node_count_(node_count),
+      budget_(std::max(canaries + 1, node_count / 10)),
+      pool_budget_(std::max(1, node_count / 40)) {}
+
+bool Story::tell() {
+  build_fleet();
+  act("default driver", "1. The default driver takes the fleet", &Story::default_driver);
+  act("second driver", "2. A second driver takes the inference pool", &Story::second_driver);
+  act("conflict", "3. A third driver claims the same nodes", &Story::conflict);
+  act("cosmetic change", "4. A new pod label: the driver restarts in place", &Story::cosmetic_change);
+  act("version upgrade", fmt::format("5. An upgrade from {} to {}", old_version, new_version), &Story::version_upgrade);
+  act("bad version", "6. A version that crashes, under a RolloutPolicy with canaries", &Story::bad_version);
+  sum_up();
+  return broken_ == 0;
+}
+
+void Story::build_fleet() {
+  const int pool_size = node_count_ / 10;
+  training_ = lab_.add_nodes("train", node_count_ - pool_size);
+  inference_ = lab_.add_nodes("infer", pool_size, {.labels = {{"pool", "inference"}, {"rack", "r7"}}});
+  all_ = training_;
+  all_.insert(all_.end(), inference_.begin(), inference_.end());
+  display_.line(fmt::format("{} GPU nodes have joined. A driver pod takes 2 s to start.", all_.size()));
+  lab_.kubelets.set_start_delay(2s);
+}
+
+void Story::default_driver() {
+  lab_.install({lab::make_cluster_policy(),
+                lab::make_default_driver("main", {{"upgradePolicy", {{"maxParallelUpgrades", budget_}}}})});
+  follow(all_, settled_on(old_version));
+  promise(lab_.record.owners(all_) == lab::NameSet{"main"} && lab_.record.cordons().empty(),
+          fmt::format("\"main\" owns all {} nodes; {} were cordoned", all_.size(), lab_.record.cordons().size()));
+
+  for (const auto& node : inference_) lab_.add_workload("serve-" + node, node);
+  for (std::size_t index = 0; index < training_.size(); index += 4, ++training_jobs_) {
+    lab_.add_workload("job-" + training_[index], training_[index]);
+  }
+  for (std::size_t index = 0; index < training_.size(); index += 12, ++web_servers_) {
+    lab_.add_workload("web-" + training_[index], training_[index], {.gpus = 0});
+  }
+  display_.line(fmt::format("Started {} GPU workloads and {} pods that use no GPU.", inference_.size() + training_jobs_,
+                            web_servers_));
+}
+
+void Story::second_driver() {
+  lab_.api.create(lab::make_driver("inference", driver_for("pool", "inference", new_version, pool_budget_)));
+  follow(inference_, settled_on(new_version));
+  promise(
+      lab_.record.owner_changes() == inference_ && lab_.record.owners(inference_) == lab::NameSet{"inference"},
+      fmt::format("{} nodes changed owner; the pool has {}", lab_.record.owner_changes().size(), inference_.size()));
+  promise_budget(pool_budget_);
+  promise_workloads_left_first();
+}
+
+void Story::conflict() {
+  lab_.api.create(lab::make_driver("by-rack", driver_for("rack", "r7", old_version, 0)));
+  lab_.wait_driver("by-rack", "notReady", inference_.front());
+  const Json refused = lab_.api.get(lab::kinds::drivers, "by-rack");
+  for (const Json& condition : at(refused, {"status", "conditions"})) {
+    if (at(condition, {"status"}) == "True")
+      promise(true, "\"by-rack\" is notReady: " + text_at(condition, {"message"}));
+  }
+  lab_.wait_quiet(3s);
+  lab_.api.remove(lab::kinds::drivers, "by-rack");
+  lab_.wait_cluster_policy("ready");
+  const auto moved = lab_.record.owner_changes().size();
+  const auto restarted = lab_.record.restarted().size();
+  promise(moved == 0 && restarted == 0,
+          fmt::format("{} owners changed and {} drivers restarted; deleting it cleared the error", moved, restarted));
+}
+
+void Story::cosmetic_change() {
+  lab_.edit_driver("main", {{"labels", {{"team", "infra"}}}});
+  follow(training_, [this](const std::string& node) {
+    const auto pod = lab_.record.driver_pod(node);
+    return pod && pod->labels.contains("team") && lab_.record.settled(node, old_version);
+  });
+  const auto evicted = lab_.record.evicted().size();
+  promise(evicted == 0 && lab_.record.restarted() == training_,
+          fmt::format("{} drivers restarted and {} pods were evicted", lab_.record.restarted().size(), evicted));
+  promise_budget(budget_);
+}
+
+void Story::version_upgrade() {
+  lab_.edit_driver("main", {{"version", new_version}});
+  follow(training_, settled_on(new_version));
+  const auto evicted = lab_.record.evicted();
+  const auto spared =
+      web_servers_ - static_cast<std::size_t>(std::count_if(evicted.begin(), evicted.end(),
+                                                            [](const auto& pod) { return pod.starts_with("web-"); }));
+  promise(spared == web_servers_, fmt::format("{} of {} pods without a GPU kept running", spared, web_servers_));
+  promise_budget(budget_);
+  promise_workloads_left_first();
+}
+
+void Story::bad_version() {
+  const Json spec{{"drivers", Json::array({"main"})},
+                  {"stages", Json::array({{{"nodes", canaries}, {"soak", "1m"}}})},
+                  {"failure", {{"maxFailedNodes", canaries}, {"action", "Rollback"}}}};
+  const auto policy_status = [this] { return at(lab_.api.get(lab::kinds::rollout_policies, "careful"), {"status"}); };
+  lab_.wait_driver("main", "ready");
+  lab_.api.create(lab::make_rollout_policy("careful", spec));
+  lab::wait_until("the RolloutPolicy's status", [&] { return number_at(policy_status(), {"observedGeneration"}) > 0; });
+  lab_.edit_driver("main", {{"version", lab::crashing_version}});
+
+  std::string rolled_back;
+  const auto note = [&] {
+    const Json status = policy_status();
+    std::string text;
+    for (const Json& block : at(status, {"blockedBy"})) {
+      text = text_at(block, {"reason"}) + ": " + text_at(block, {"message"});
+      if (at(block, {"reason"}) == "RolledBack") return rolled_back = text;
+    }
+    return text;
+  };
+  follow(
+      training_, settled_on(new_version), [&] { return !rolled_back.empty(); }, note);
+  const auto restarts = lab_.record.restarted();
+  const lab::NameSet hit(restarts.begin(), restarts.end());
+  promise(!rolled_back.empty(), rolled_back);
+  promise(hit.size() == canaries, fmt::format("it reached {} of {} nodes ({}), and all run {} again", hit.size(),
+                                              training_.size(), fmt::join(hit, ", "), new_version));
+  promise_budget(canaries);
+}
+
+void Story::sum_up() {
+  constexpr const char* row = "{:<17}{:>8}{:>10}{:>9}{:>15}{:>14}";
+  display_.heading("Read back from the cluster");
+  display_.line(fmt::format(row, "", "seconds", "restarts", "evicted", "most cordoned", "API requests"));
+  for (const auto& act : figures_) {
+    display_.line(fmt::format(row, act.act, fmt::format("{:.1f}", act.seconds), act.restarted, act.evicted,
+                              act.peak_cordoned, act.requests));
+  }
+  display_.line(fmt::format("The controller used {:.1f} s of CPU and at most {:.0f} MiB.",
+                            lab_.controller().cpu_seconds(), lab_.controller().peak_memory_mib()));
+  const auto current = lab_.record.running(all_, new_version).size();
+  const auto cordoned = lab_.record.cordoned().size();
+  promise(current == all_.size() && cordoned == 0,
+          fmt::format("{} of {} nodes run {}, and {} are cordoned", current, all_.size(), new_version, cordoned));
+  display_.heading(broken_ == 0 ? "Every promise was kept." : fmt::format("Broken promises: {}", broken_));
+}
+
+}  // namespace gpufleet::demo
