@@ -1,0 +1,171 @@
+#include "informers/shared_labels.hpp"
+#include "tests/unit/informers/fixture.hpp"
+
+namespace gpufleet::informers {
+namespace {
+
+Json body_of(rules::Kind kind, const char* more) {
+  return decode_object(kind, served("a", 1, more).dump()).value()->body;
+}
+
+rules::PodPtr pod_with(const char* more, const char* labels = R"({"app.kubernetes.io/component": "nvidia-driver"})") {
+  Json pod = served("a", 1, more);
+  pod["metadata"]["labels"].merge_patch(Json::parse(labels));
+  return decode_pod(pod.dump()).value();
+}
+
+TEST(Decode, ANodeKeepsOnlyWhatIsUsed) {
+  const auto node = decode_node(served("a", 7, R"({
+      "metadata": {"labels": {"feature.node.kubernetes.io/x": "1", "zone": "b"},
+                   "annotations": {"gpufleet.io/retry": "1", "nvidia.com/gpu-driver-upgrade-requested": "true", "b": "c"}},
+      "spec": {"unschedulable": true},
+      "status": {"conditions": [{"type": "Ready", "status": "True"}, {"type": "DiskPressure", "status": "False"}],
+                 "nodeInfo": {"containerRuntimeVersion": "cri-o://1.30"}}})")
+                                    .dump());
+  ASSERT_TRUE(node) << node.error();
+  const rules::Node expected{
+      .name = "a",
+      .uid = "uid-a",
+      .version = rules::Version(7),
+      .labels = {{"feature.node.kubernetes.io/x", "1"}, {"zone", "b"}},
+      .annotations = {{"gpufleet.io/retry", "1"}, {"nvidia.com/gpu-driver-upgrade-requested", "true"}},
+      .unschedulable = true,
+      .ready = true,
+      .runtime = "cri-o"};
+  EXPECT_TRUE(**node == expected);
+  EXPECT_EQ((*node)->version.get(), 7U);
+}
+
+TEST(Decode, AHugeAnnotationIsCutBetweenCharacters) {
+  Json node = served("a", 1);
+  node["metadata"]["annotations"]["gpufleet.io/reason"] = std::string(4095, 'x') + "é" + std::string(1 << 20, 'y');
+  EXPECT_EQ(decode_node(node.dump()).value()->annotations.get("gpufleet.io/reason"), std::string(4095, 'x'));
+}
+
+TEST(Decode, NodesShareTheirFeatureLabelsForAsLongAsOneLives) {
+  const auto node = [](const std::string& name, const char* model) {
+    Json object = served(name, 1);
+    object["metadata"]["labels"] = {{"feature.node.kubernetes.io/model", model}, {"host", name}};
+    return decode_node(object.dump()).value();
+  };
+  const auto model = [](const rules::NodePtr& of) { return of->labels.get("feature.node.kubernetes.io/model"); };
+  const auto before = shared_label_sets();
+  {
+    const std::vector nodes{node("a", "x"), node("b", "x"), node("c", "y")};
+    EXPECT_TRUE(model(nodes[0]).data() == model(nodes[1]).data());
+    EXPECT_EQ(model(nodes[2]), "y");
+    EXPECT_EQ(shared_label_sets(), before + 2);
+  }
+  EXPECT_EQ(shared_label_sets(), before);
+}
+
+TEST(Decode, WhatCannotBeReadIsRefusedWithItsCause) {
+  EXPECT_THAT(decode_node("").error(), testing::HasSubstr("empty"));
+  EXPECT_THAT(decode_node("{").error(), testing::HasSubstr("not JSON"));
+  EXPECT_THAT(decode_node("[]").error(), testing::HasSubstr("metadata.name"));
+  EXPECT_THAT(decode_node(R"({"metadata": {"name": "a", "labels": {"b": 1}}})").error(), testing::HasSubstr("labels"));
+  EXPECT_THAT(decode_node(std::string(20'000, '[') + std::string(20'000, ']')).error(), testing::HasSubstr("too deep"));
+}
+
+TEST(Decode, AnyNumberOrNestingThatTheServerAcceptsLeavesACustomResourceReadable) {
+  const std::string deep = std::string(9'000, '[') + std::string(9'000, ']');
+  for (const auto& odd : {deep, std::string("20000000000000000000"), "[20000000000000000000," + deep + "]"}) {
+    const auto object = decode_object(rules::Kind::cluster_policy,
+                                      R"({"metadata": {"name": "a"}, "spec": {"odd": )" + odd + R"(, "used": 1}})");
+    ASSERT_TRUE(object) << object.error();
+    EXPECT_EQ(number_at((*object)->body, {"spec", "used"}), 1);
+  }
+}
+
+TEST(Decode, AnObjectLosesWhatChangesForNoReason) {
+  EXPECT_EQ(body_of(rules::Kind::daemon_set, R"({
+      "metadata": {"managedFields": [{}], "annotations": {"kubectl.kubernetes.io/last-applied-configuration": "{}"}},
+      "spec": {"a": [1, 2.5, true, "x"]}, "status": {"observedGeneration": 3, "numberReady": 9}})"),
+            Json::parse(R"({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "a", "uid": "uid-a"},
+                            "spec": {"a": [1, 2.5, true, "x"]}, "status": {"observedGeneration": 3}})"));
+}
+
+TEST(Decode, NothingOfASecretOrOfOthersConfigMapValuesIsKept) {
+  EXPECT_EQ(body_of(rules::Kind::secret, R"({"metadata": {"annotations": {"a": "b"}}, "data": {"key": "c2VjcmV0"}})"),
+            Json::parse(R"({"metadata": {"name": "a"}})"));
+  EXPECT_EQ(body_of(rules::Kind::config_map, R"({"data": {"key": "value"}})")["data"], Json({{"key", ""}}));
+  EXPECT_EQ(body_of(rules::Kind::config_map,
+                    R"({"metadata": {"labels": {"gpufleet.io/support": "true"}}, "data": {"key": "value"}})")["data"],
+            Json({{"key", "value"}}));
+}
+
+TEST(Decode, ADriverPodSaysWhatItRunsAndWhyItDoesNot) {
+  const auto pod = pod_with(R"({
+      "metadata": {"labels": {"app": "ds", "controller-revision-hash": "abc", "pod-template-generation": "4"},
+                   "ownerReferences": [{"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "ds", "uid": "u", "controller": true}]},
+      "spec": {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [
+                 {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n"]}]}]}}},
+               "containers": [{"image": "driver:1", "env": [{"name": "DRIVER_CONFIG_DIGEST", "value": "2"}]}, {"image": "b"}],
+               "initContainers": [{"env": [{"name": "DRIVER_CONFIG_DIGEST"}]},
+                                  {"env": [{"name": "DRIVER_CONFIG_DIGEST", "value": "1"}]}]},
+      "status": {"phase": "Pending",
+                 "initContainerStatuses": [{"ready": true, "restartCount": 9},
+                                           {"restartCount": 3, "state": {"waiting": {"reason": "CrashLoopBackOff"}}}],
+                 "containerStatuses": [{"state": {"waiting": {"reason": "PodInitializing"}}}]}})");
+  const rules::Pod expected{.name = "a",
+                            .uid = "uid-a",
+                            .node = "n",
+                            .daemon_set = "ds",
+                            .daemon_set_uid = "u",
+                            .app = "ds",
+                            .revision = "abc",
+                            .template_generation = 4,
+                            .digest = "1",
+                            .image = "driver:1",
+                            .restarts = 3,
+                            .trouble = "CrashLoopBackOff"};
+  EXPECT_TRUE(*pod == expected);
+}
+
+TEST(Decode, PodsAreToldApartByTheirLabels) {
+  EXPECT_EQ(pod_with("{}", R"({"app": "other"})"), nullptr);
+  EXPECT_EQ(pod_with("{}", R"({"app": "nvidia-operator-validator"})")->role, rules::Pod::Role::validator);
+  for (const char* labels : {R"({"app.kubernetes.io/component": "nvidia-vgpu-host-manager"})",
+                             R"({"app": "nvidia-vgpu-manager-daemonset"})"}) {
+    const auto pod = pod_with("{}", labels);
+    EXPECT_TRUE(pod->role == rules::Pod::Role::driver && pod->vgpu_manager && !pod->keeps_modules) << labels;
+  }
+}
+
+TEST(Decode, PrecompiledAndForcedDriversDoNotKeepTheirModules) {
+  EXPECT_FALSE(pod_with(R"({"metadata": {"labels": {"nvidia.com/precompiled": "true"}}})")->keeps_modules);
+  EXPECT_FALSE(pod_with(R"({"spec": {"initContainers": [{"env": [{"name": "FORCE_REINSTALL", "value": "1"}]}]}})")
+                   ->keeps_modules);
+  EXPECT_TRUE(pod_with(R"({"spec": {"initContainers": [{"env": [{"name": "FORCE_REINSTALL", "value": "false"}]}]}})")
+                  ->keeps_modules);
+}
+
+TEST(Decode, AWorkloadHasWhatTheDrainFiltersNeed) {
+  const auto workload = decode_workload(served("a", 1, R"({
+      "metadata": {"namespace": "team", "deletionTimestamp": "2030-01-01T00:00:00Z", "labels": {"kind": "training"},
+                   "annotations": {"kubernetes.io/config.mirror": ""},
+                   "ownerReferences": [{"apiVersion": "apps.kruise.io/v1", "kind": "DaemonSet", "name": "d", "controller": true}]},
+      "spec": {"nodeName": "n", "volumes": [{"emptyDir": {}}],
+               "initContainers": [{"resources": {"requests": {"nvidia.com/mig-1g.5gb": "1"}}}],
+               "resourceClaims": [{"resourceClaimName": "named"}, {"resourceClaimTemplateName": "template"}]},
+      "status": {"phase": "Failed", "resourceClaimStatuses": [{"resourceClaimName": "made"}],
+                 "extendedResourceClaimStatus": {"resourceClaimName": "extended"}}})")
+                                            .dump());
+  const rules::Workload expected{.name = "a",
+                                 .namespace_name = "team",
+                                 .uid = "uid-a",
+                                 .node = "n",
+                                 .labels = {{"kind", "training"}},
+                                 .phase = rules::Phase::finished,
+                                 .deleting = true,
+                                 .uses_gpu = true,
+                                 .claims = {"named", "made", "extended"},
+                                 .mirror = true,
+                                 .empty_dir = true,
+                                 .controller_kind = "DaemonSet.apps.kruise.io/v1",
+                                 .controller_name = "d"};
+  EXPECT_TRUE(workload == expected);
+}
+
+}  // namespace
+}  // namespace gpufleet::informers
