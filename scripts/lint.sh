@@ -14,7 +14,7 @@ tidy() {
   local folders
   folders=$(IFS='|' && echo "${*%/}")
   sed -nE 's/^ *"file": "(.*)",?$/\1/p' build-lint/compile_commands.json | sed "s|^$PWD/||" | sort -u |
-    grep -E "^(build-lint/)?(${folders:-[^/]+})/" |
+    grep -E "^(build-lint/)?(${folders:-[^/]+})/" | grep -v /pch_ |
     xargs -d '\n' -n 1 -P "${JOBS:-$(nproc)}" clang-tidy -p build-lint --config-file=.clang-tidy --quiet 2>&1 |
     sed '/^[0-9]* warnings\? generated\.$/d'
 }

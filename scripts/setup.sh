@@ -63,7 +63,6 @@ unpack_programs() {
 # With a source list and state of its own, so that the machine's apt configuration stays as it is.
 fetch_caf_source() {
   [[ -d $tools/caf ]] && return
-  install_packages dpkg-dev
   update_once
   local state=$tools/apt
   mkdir -p "$state/lists/partial"
@@ -72,8 +71,10 @@ fetch_caf_source() {
   local apt=(apt-get -qq -o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts=/dev/null
     -o Dir::State::Lists="$state/lists" -o Dir::Cache="$state" -o APT::Sandbox::User="$(id -un)")
   "${apt[@]}" update
-  (cd "$state" && "${apt[@]}" source "$(dpkg-query -W -f '${source:Package}=${source:Version}' libcaf-dev)")
-  mv "$state"/actor-framework-*/ "$tools/caf"
+  (cd "$state" && "${apt[@]}" source --tar-only "$(dpkg-query -W -f '${source:Package}=${source:Version}' libcaf-dev)")
+  mkdir -p "$state/caf"
+  tar -xf "$state"/*.orig.tar.* -C "$state/caf" --strip-components=1
+  mv "$state/caf" "$tools/caf"
   rm -r "$state"
 }
 

@@ -64,6 +64,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: RolloutPolicy {{ $labels.policy }} turned a rollout back because nodes failed.
+      - alert: GpufleetRolloutPolicyInvalid
+        expr: count by (policy) (gpufleet_rollout_blocked_nodes{reason="InvalidPolicy"})
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: RolloutPolicy {{ $labels.policy }} cannot be understood, so it lets no upgrade start.
       - alert: GpufleetRolloutAwaitsApproval
         expr: max by (policy) (gpufleet_rollout_blocked_nodes{reason="AwaitingApproval"}) > 0
         for: 1h

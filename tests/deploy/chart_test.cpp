@@ -1,0 +1,179 @@
+// What the real Helm renders from the chart.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "kube/documents.hpp"
+#include "lab/process.hpp"
+#include "lab/scratch.hpp"
+#include "rules/names.hpp"
+
+namespace gpufleet::chart {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+constexpr const char* folder = "deploy/helm/gpufleet";
+constexpr const char* driver_mode = "driver.nvidiaDriverCRD.enabled=true";
+
+lab::Outcome helm_template(const lab::Arguments& settings, const std::string& values = "{}") {
+  lab::Arguments argv{"helm", "template", "gpufleet", folder, "-n", "gpu-operator", "--kube-version=1.34.0", "-f", "-"};
+  for (const auto& setting : settings) argv.push_back("--set=" + setting);
+  return lab::run(argv, {.input = values});
+}
+
+/// By "KIND/name".
+Json render(const lab::Arguments& settings, const std::string& values = "{}") {
+  const auto outcome = helm_template(settings, values);
+  if (outcome.exit_code != 0) throw lab::Failure(outcome.err);
+  const auto documents = kube::parse_documents(outcome.out, "helm template");
+  if (!documents) throw lab::Failure(documents.error());
+  Json objects;
+  for (const auto& document : *documents) {
+    objects[text_at(document.value, {"kind"}) + "/" + text_at(document.value, {"metadata", "name"})] = document.value;
+  }
+  return objects;
+}
+
+TEST(Chart, RendersTheDefaultDriverExactlyWhenAllThreeValuesAreTrue) {
+  for (unsigned bits = 0; bits < 8; ++bits) {
+    const auto settings =
+        fmt::format("driver.enabled={},driver.nvidiaDriverCRD.enabled={},driver.nvidiaDriverCRD.deployDefaultCR={}",
+                    (bits & 1U) != 0, (bits & 2U) != 0, (bits & 4U) != 0);
+    SCOPED_TRACE(settings);
+    const auto objects = render({settings});
+    EXPECT_EQ(objects.contains("NVIDIADriver/default"), bits == 7);
+    EXPECT_EQ(text_at(objects, {"NVIDIADriver/default", "metadata", "labels", rules::label::default_driver}),
+              bits == 7 ? "true" : "");
+    const auto& driver = at(objects, {"ClusterPolicy/cluster-policy", "spec", "driver"});
+    EXPECT_EQ(driver.at("enabled"), (bits & 1U) != 0);
+    EXPECT_EQ(driver.at("useNvidiaDriverCRD"), (bits & 2U) != 0);
+    for (const char* legacy : {"version", "repository", "manager", "upgradePolicy"}) {
+      EXPECT_EQ(driver.contains(legacy), (bits & 2U) == 0) << legacy;
+    }
+  }
+}
+
+TEST(Chart, LeavesOutWhatTheClusterAlreadyHas) {
+  const auto neither = render({driver_mode, "useExistingResources=true"});
+  EXPECT_FALSE(neither.contains("NVIDIADriver/default"));
+  EXPECT_FALSE(neither.contains("ClusterPolicy/cluster-policy"));
+  const auto driver_only = render({driver_mode, "clusterPolicy.deployCR=false"});
+  EXPECT_TRUE(driver_only.contains("NVIDIADriver/default"));
+  EXPECT_FALSE(driver_only.contains("ClusterPolicy/cluster-policy"));
+}
+
+TEST(Chart, KeepsDriversUnlessToldOtherwise) {
+  const auto kept = render({driver_mode});
+  const auto not_kept = render({driver_mode, "keepDrivers=false"});
+  for (const char* object : {"NVIDIADriver/default", "ClusterPolicy/cluster-policy"}) {
+    EXPECT_EQ(text_at(kept, {object, "metadata", "annotations", "helm.sh/resource-policy"}), "keep");
+    EXPECT_FALSE(not_kept.at(object).at("metadata").contains("annotations"));
+  }
+}
+
+TEST(Chart, TakesAValuesFileWrittenForTheGpuOperatorInBothModes) {
+  const auto values = lab::read_file("tests/deploy/gpu-operator-values.yaml");
+  const auto legacy = render({}, values);
+  const auto& policy = legacy.at("ClusterPolicy/cluster-policy").at("spec");
+  const auto driver = render({driver_mode}, values).at("NVIDIADriver/default").at("spec");
+
+  for (const auto& spec : {policy.at("driver"), driver}) {
+    EXPECT_EQ(spec.at("version"), "580");
+    EXPECT_EQ(spec.at("env").at(0).at("value"), "a: \"b\" {{ c }}");
+    EXPECT_EQ(at(spec, {"upgradePolicy", "maxParallelUpgrades"}), 0);
+    EXPECT_EQ(at(spec, {"upgradePolicy", "maxUnavailable"}), 2);
+    EXPECT_EQ(at(spec, {"upgradePolicy", "podDeletion", "force"}), true);
+    EXPECT_EQ(at(spec, {"licensingConfig", "nlsEnabled"}), false);
+    EXPECT_FALSE(spec.contains("certConfig"));
+  }
+  EXPECT_EQ(at(policy, {"driver", "repoConfig", "configMapName"}), "mirror");
+  EXPECT_EQ(at(driver, {"repoConfig", "name"}), "mirror");
+  EXPECT_EQ(at(driver, {"licensingConfig", "name"}), "licence");
+  EXPECT_EQ(at(driver, {"virtualTopologyConfig", "name"}), "topology");
+  EXPECT_EQ(at(driver, {"gds", "image"}), "nvidia-fs");
+  EXPECT_EQ(at(policy, {"gds", "enabled"}), true);
+
+  // Only the user's labels: one with the chart's version would restart every driver on each release.
+  const Json labels{{"team", "ml"}, {"empty", ""}, {"ticket", "20260101"}};
+  EXPECT_EQ(driver.at("labels"), labels);
+  EXPECT_EQ(at(policy, {"daemonsets", "labels"}), labels);
+  EXPECT_THAT(to_text(legacy), Not(HasSubstr("not-for-gpufleet")));
+}
+
+TEST(Chart, RefusesAWrongValueByName) {
+  for (const auto& [values, field] :
+       StringMap{{"controller: {replica: 3}", "replica"},
+                 {"gds: {version: 2.20}", "version"},
+                 {"driver: {enabled: 'no'}", "enabled"},
+                 {"driver: {upgradePolicy: {maxUnavailable: abc}}", "maxUnavailable"},
+                 {"driver: {nvidiaDriverCRD: {nodeSelector: {gpufleet.io/pool: a}}}", "gpufleet.io/pool"}}) {
+    const auto outcome = helm_template({}, values);
+    EXPECT_NE(outcome.exit_code, 0) << values;
+    EXPECT_THAT(outcome.err, HasSubstr(field));
+  }
+}
+
+TEST(Chart, TheControllerIsRedundantAndUnprivileged) {
+  const auto objects = render({"controller.image.tag=sha256:abc"});
+  EXPECT_EQ(at(objects, {"Deployment/gpufleet", "spec", "replicas"}), 2);
+  const auto& pod = at(objects, {"Deployment/gpufleet", "spec", "template"});
+  EXPECT_EQ(at(pod, {"metadata", "labels", rules::label::drain_skip}), "true");
+  EXPECT_EQ(at(pod, {"spec", "securityContext", "runAsNonRoot"}), true);
+  const auto& container = at(pod, {"spec", "containers"}).at(0);
+  EXPECT_EQ(container.at("image"), "gpufleet@sha256:abc");
+  EXPECT_EQ(at(container, {"securityContext", "readOnlyRootFilesystem"}), true);
+  EXPECT_EQ(at(objects, {"PodDisruptionBudget/gpufleet", "spec", "selector"}),
+            at(objects, {"Deployment/gpufleet", "spec", "selector"}));
+
+  for (const char* role : {"ClusterRole/gpufleet", "Role/gpufleet", "Role/gpufleet-events"}) {
+    EXPECT_THAT(to_text(objects.at(role).at("rules")), Not(testing::ContainsRegex(R"(\*|"escalate"|"bind")")));
+  }
+  EXPECT_THAT(to_text(objects.at("ClusterRole/gpufleet")), Not(HasSubstr("secrets")));
+}
+
+TEST(Chart, OptionalObjectsAppearOnRequest) {
+  const auto plain = render({});
+  const auto full = render({"monitoring.serviceMonitor.enabled=true,monitoring.serviceMonitor.labels.release=p",
+                            "monitoring.alerts.enabled=true,monitoring.dashboard.enabled=true",
+                            "rolloutPolicy.enabled=true,rolloutPolicy.spec.stages[0].nodes=4"});
+  EXPECT_EQ(full.size(), plain.size() + 4);
+  const auto& monitor = full.at("ServiceMonitor/gpufleet");
+  const auto& service = full.at("Service/gpufleet");
+  EXPECT_EQ(at(monitor, {"metadata", "labels", "release"}), "p");
+  EXPECT_EQ(at(monitor, {"spec", "endpoints"}).at(0).at("port"), at(service, {"spec", "ports"}).at(0).at("name"));
+  for (const auto& label : at(monitor, {"spec", "selector", "matchLabels"}).items()) {
+    EXPECT_EQ(at(service, {"metadata", "labels", label.key()}), label.value());
+  }
+  EXPECT_EQ(at(full, {"PrometheusRule/gpufleet", "spec"}),
+            kube::read_documents(std::string(folder) + "/files/alerts.yaml").value().at(0).value);
+  EXPECT_EQ(Json::parse(text_at(full, {"ConfigMap/gpufleet-dashboard", "data", "gpufleet.json"})).at("uid"),
+            "gpufleet");
+  EXPECT_EQ(at(full, {"RolloutPolicy/default", "spec", "stages"}).at(0).at("nodes"), 4);
+}
+
+TEST(Chart, PassesHelmsStrictLint) {
+  const auto outcome = lab::run({"helm", "lint", "--strict", folder, "--set", driver_mode});
+  EXPECT_EQ(outcome.exit_code, 0) << outcome.out << outcome.err;
+}
+
+TEST(Chart, ThePlainManifestIsInStepWithIt) {
+  EXPECT_EQ(lab::run({"scripts/manifest.sh"}).out, lab::read_file("deploy/gpufleet.yaml")) << "run `make manifest`";
+}
+
+TEST(Chart, HasTheProgramsVersion) {
+  const auto chart = kube::read_documents(std::string(folder) + "/Chart.yaml").value().at(0).value;
+  EXPECT_THAT(lab::read_file("CMakeLists.txt"), HasSubstr("gpufleet VERSION " + text_at(chart, {"appVersion"}) + " "));
+}
+
+TEST(Chart, EveryAlertHasASectionInTheRunbook) {
+  const auto runbook = lab::read_file("docs/runbook.md");
+  const auto alerts = kube::read_documents(std::string(folder) + "/files/alerts.yaml").value().at(0).value;
+  for (const auto& rule : alerts.at("groups").at(0).at("rules")) {
+    EXPECT_TRUE(runbook.find("## " + text_at(rule, {"alert"}) + "\n") != std::string::npos) << rule.at("alert");
+  }
+}
+
+}  // namespace
+}  // namespace gpufleet::chart
