@@ -94,6 +94,12 @@ void ConnectionPool::finish(Exchange& exchange) {
   exchange.done(std::move(exchange.response));
 }
 
+/// The others take the same route, and finding each dead in turn would cost a timeout apiece.
+void ConnectionPool::stalled(const Connection& connection) {
+  if (connection.retired()) return;
+  for (const auto& suspect : connections_) suspect->retire();
+}
+
 void ConnectionPool::enforce_deadlines() {
   const Instant now = std::chrono::steady_clock::now();
   for (std::size_t index = 0; index < exchanges_.size();) {
@@ -102,7 +108,7 @@ void ConnectionPool::enforce_deadlines() {
       ++index;
       continue;
     }
-    if (!exchange.cancelled && exchange.connection != nullptr) exchange.connection->retire();
+    if (!exchange.cancelled && exchange.connection != nullptr) stalled(*exchange.connection);
     exchange.fail(fmt::format("no answer from the API server at {} in {}", endpoint_.url.text(),
                               format_duration(exchange.request.timeout)));
     finish(exchange);
@@ -133,7 +139,7 @@ void ConnectionPool::check_health(Connection& connection, Instant now) {
     add(std::move(ping));
     return;
   }
-  connection.retire();
+  stalled(connection);
   while (!carried.empty()) {
     carried.front()->fail(fmt::format("the connection to the API server at {} went silent", endpoint_.url.text()));
     finish(*carried.front());

@@ -23,6 +23,7 @@ class ConnectionPool {
   void ended(Exchange& exchange, CURLcode code);
   bool has_new_identity(const Exchange& refused) const;
   void finish(Exchange& exchange);
+  void stalled(const Connection& connection);
   void enforce_deadlines();
   void check_health(Connection& connection, Instant now);
   Instant health_due(const Connection& connection) const;

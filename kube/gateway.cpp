@@ -114,7 +114,7 @@ struct Gateway::State : std::enable_shared_from_this<State> {
     }
     outage_pause = {};
     if (asked_to_wait) pause(response.retry_after.value_or(1s));
-    if (asked_to_wait || (response.status >= 502 && response.status <= 504)) {
+    if (asked_to_wait || (response.status >= 502 && response.status <= 504 && !cache_is_behind(response))) {
       limit.overloaded(job.epoch);
     } else if (job.request.method == "GET") {
       limit.answered(job.epoch, std::nullopt);

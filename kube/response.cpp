@@ -43,7 +43,12 @@ Response call(Transport& transport, const Request& request) {
   }
 }
 
+bool cache_is_behind(const Response& response) {
+  return response.status == 504 && response.body.find("ResourceVersionTooLarge") != std::string::npos;
+}
+
 bool worth_retrying(const Request& request, const Response& response) {
+  if (cache_is_behind(response)) return false;  // the caller has a quicker way: a consistent list
   if (response.status >= 500) return request.method == "GET" && response.retry_after.has_value();
   if (response.status != 429) return false;
   return request.path.find("/eviction") == std::string::npos ||

@@ -103,6 +103,14 @@ TEST_F(GatewayTest, ABudgetsRefusalAndAWritesErrorGoToTheCaller) {
   EXPECT_THAT(in_flight(), ElementsAre("read"));
 }
 
+TEST_F(GatewayTest, ACacheThatIsBehindIsNoOverload) {
+  open(4);
+  send("read", Lane::urgent, 1, "GET");
+  transport.answer({.status = 504, .body = R"({"reason":"ResourceVersionTooLarge"})", .retry_after = 1s});
+  EXPECT_EQ(answers.size(), 1U);
+  EXPECT_EQ(limit, 4);
+}
+
 TEST_F(GatewayTest, RisingLatencyLowersTheLimitUntilItPasses) {
   open(32);
   serve({200});
