@@ -11,7 +11,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 configure = cmake -G Ninja --log-level=WARNING -S . -B
 ctest = ctest --output-on-failure --no-tests=error
 
-.PHONY: all with-tests demo test bench lint format sanitize tsan install package manifest clean
+.PHONY: all with-tests demo test bench lint format sanitize tsan fuzz install package manifest clean
 
 all:
 	@scripts/setup.sh build
@@ -56,6 +56,12 @@ tsan:
 	cmake --build $(BUILD)-tsan --target tests/unit/all tests/e2e/all
 	TSAN_OPTIONS=halt_on_error=1 $(ctest) --test-dir $(BUILD)-tsan -j $(JOBS) -R '$(or $(ONLY),^unit|^e2e.(Upgrade|Fault))'
 
+fuzz:
+	@scripts/setup.sh build fuzz
+	@cmake -G Ninja --log-level=WARNING -S tests/fuzz -B $(BUILD)-fuzz -DCMAKE_CXX_COMPILER=clang++ \
+		-DFUZZ_SECONDS=$(or $(FUZZ_SECONDS),20)
+	cmake --build $(BUILD)-fuzz --target fuzz$(if $(ONLY),_$(ONLY))
+
 install: all
 	cmake --install $(BUILD) --prefix $(PREFIX)
 
@@ -67,4 +73,4 @@ manifest:
 	scripts/manifest.sh > deploy/gpufleet.yaml
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan build-lint build-image
+	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan $(BUILD)-fuzz build-lint build-image

@@ -1,5 +1,5 @@
 #!/bin/bash
-# setup.sh GROUP...: installs whatever is missing for build, test, lint, package or caf-source.
+# setup.sh GROUP...: installs whatever is missing for build, test, lint, fuzz, package or caf-source.
 # Libraries and compilers come from apt. Servers go into .tools/, so that no service is installed or started.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -92,8 +92,9 @@ for group; do
       scripts/fetch-kubernetes.sh "$tools"
       ;;
     lint) install_packages clang-format clang-tidy git shellcheck ;;
+    fuzz) install_packages clang libclang-rt-dev ;;
     package) install_packages dpkg-dev file ;;
     caf-source) fetch_caf_source ;;
-    *) die "unknown group $group; choose from build, test, lint, package and caf-source" ;;
+    *) die "unknown group $group; choose from build, test, lint, fuzz, package and caf-source" ;;
   esac
 done
