@@ -55,7 +55,7 @@ ControlPlane::ControlPlane(ControlPlaneOptions options)
 
 Launch ControlPlane::launch(const std::string& name, Arguments argv) const {
   Launch result{.argv = std::move(argv), .output = dir_.path() / (name + ".log")};
-  if (options_.small) result.environment = {{"GOGC", "600"}};
+  if (options_.small) result.environment = {{"GOGC", "300"}};
   return result;
 }
 

@@ -20,7 +20,7 @@ Phases: onboarding, heartbeats, idle, join, upgrade, in-place, conflict, cold-st
 struct Plan {
   Settings settings{.phases = {phase_names.begin(), phase_names.end()}};
   std::vector<Contestant> contestants;
-  std::filesystem::path output = "fleet-bench";
+  std::filesystem::path output = std::filesystem::read_symlink("/proc/self/exe").parent_path() / "fleet-bench";
 };
 
 std::pair<std::string, std::string> name_and_value(const std::string& text) {
@@ -73,7 +73,7 @@ Plan plan_from(int argc, char** argv) {
                          [&](Text text) { settings.limit = seconds(text); }},
                         {"idle", "SECONDS", "the length of the idle phase (default 20)",
                          [&](Text text) { settings.idle = seconds(text); }},
-                        {"output", "PATH", "write PATH.json and PATH.svg (default fleet-bench)",
+                        {"output", "PATH", "write PATH.json and PATH.svg (default: fleet-bench, beside this program)",
                          [&](Text text) { plan.output = text; }}});
 
   if (settings.parallel == 0) settings.parallel = std::max(1, settings.nodes / 20);
