@@ -112,6 +112,10 @@ class Lab {
 
  private:
   void wait_recorded(const Json& node);
+  /// As wait_until, but it gives up at once if the controller has failed.
+  void wait_for_controller(const std::string& what, const std::function<bool()>& condition, Duration patience);
+  void wait_for_each(const std::string& what, const Names& nodes, const std::function<bool(const std::string&)>& holds,
+                     const std::function<std::string(const std::string&)>& seen, Duration patience);
 
   LabOptions options_;
   std::uintmax_t audit_mark_ = 0;

@@ -16,9 +16,32 @@ bool status_matches(const Status& status, const std::string& state, const std::s
                           [&] { return fmt::format("it is '{}': {}", status.state, status.messages); });
 }
 
+bool has_failed(const std::unique_ptr<Controller>& controller) {
+  const int code = controller->exit_code().value_or(0);
+  return code != 0 && code != 128 + SIGKILL && code != 128 + SIGTERM;  // tests send these
+}
+
+}  // namespace
+
+void Lab::wait_for_controller(const std::string& what, const std::function<bool()>& condition, Duration patience) {
+  const auto hopeless = [this] {
+    return !controllers_.empty() && std::all_of(controllers_.begin(), controllers_.end(), has_failed);
+  };
+  bool held = false;
+  const auto over = [&] {
+    if (hopeless()) return true;
+    held = condition();
+    return held;
+  };
+  wait_until(what, over, patience);
+  if (!held) throw Failure("the controller failed during the wait for " + what);
+}
+
 /// Resumes at the node that failed last, so that a poll of a large fleet is cheap, and ends with one whole pass.
-void wait_for_each(const std::string& what, const Names& nodes, const std::function<bool(const std::string&)>& holds,
-                   const std::function<std::string(const std::string&)>& seen, Duration patience) {
+void Lab::wait_for_each(const std::string& what, const Names& nodes,
+                        const std::function<bool(const std::string&)>& holds,
+                        const std::function<std::string(const std::string&)>& seen, Duration patience) {
+  if (nodes.empty()) return;
   auto lagging = nodes.begin();
   const auto all_hold = [&] {
     lagging = std::find_if_not(lagging, nodes.end(), holds);
@@ -26,13 +49,11 @@ void wait_for_each(const std::string& what, const Names& nodes, const std::funct
     return lagging == nodes.end();
   };
   try {
-    wait_until(fmt::format("{} on {} nodes", what, nodes.size()), all_hold, patience);
+    wait_for_controller(fmt::format("{} on {} nodes", what, nodes.size()), all_hold, patience);
   } catch (const Failure& timeout) {
     throw Failure(fmt::format("{} ({} has {})", timeout.what(), *lagging, seen(*lagging)));
   }
 }
-
-}  // namespace
 
 void Lab::wait_settled(const Names& nodes, const std::string& version, Duration patience) {
   wait_for_each(
@@ -65,13 +86,15 @@ void Lab::wait_reason(const std::string& node, const std::string& text, Duration
 }
 
 void Lab::wait_driver(const std::string& name, const std::string& state, const std::string& text) {
-  wait_until(fmt::format("the driver {} to be {} with '{}'", name, state, text),
-             [&] { return status_matches(driver_status(name), state, text); });
+  wait_for_controller(
+      fmt::format("the driver {} to be {} with '{}'", name, state, text),
+      [&] { return status_matches(driver_status(name), state, text); }, default_patience);
 }
 
 void Lab::wait_cluster_policy(const std::string& state, const std::string& text) {
-  wait_until(fmt::format("the ClusterPolicy to be {} with '{}'", state, text),
-             [&] { return status_matches(cluster_policy_status(), state, text); });
+  wait_for_controller(
+      fmt::format("the ClusterPolicy to be {} with '{}'", state, text),
+      [&] { return status_matches(cluster_policy_status(), state, text); }, default_patience);
 }
 
 void Lab::wait_quiet(Duration span, Duration patience) {

@@ -69,7 +69,7 @@ std::string cell_of(const std::vector<Run>& runs, const std::string& phase, cons
 
 std::string chart_of(const Settings& settings, const std::vector<Run>& runs) {
   constexpr const char* bold = R"( font-weight="bold")";
-  std::string body = svg_text(margin, 24, conditions_of(settings, runs), bold);
+  std::string body = svg_text(margin, 24, conditions_of(settings, runs));
   body += svg_text(margin, 42, "Shorter is better. Each group of bars has its own linear scale.");
   for (std::size_t index = 0; index < runs.size(); ++index) {
     const int x = first_column + column_width * static_cast<int>(index);

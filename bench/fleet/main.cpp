@@ -20,7 +20,7 @@ Phases: onboarding, heartbeats, idle, join, upgrade, in-place, conflict, cold-st
 struct Plan {
   Settings settings{.phases = {phase_names.begin(), phase_names.end()}};
   std::vector<Contestant> contestants;
-  std::filesystem::path output = std::filesystem::read_symlink("/proc/self/exe").parent_path() / "fleet-bench";
+  std::filesystem::path output = std::filesystem::read_symlink("/proc/self/exe").parent_path() / "bench-results/fleet";
 };
 
 std::pair<std::string, std::string> name_and_value(const std::string& text) {
@@ -57,24 +57,24 @@ Plan plan_from(int argc, char** argv) {
   StringMap crds;
   using Text = const std::string&;
   const auto seconds = [](Text text) { return std::chrono::seconds(lab::whole_number(text, 1, 86400)); };
-  const auto commands =
-      lab::parse_flags(argc, argv, usage,
-                       {{"nodes", "N", "GPU nodes (default 200)",
-                         [&](Text text) { settings.nodes = lab::whole_number(text, 1, 20000); }},
-                        {"parallel", "N", "maxParallelUpgrades (default: a twentieth of the nodes)",
-                         [&](Text text) { settings.parallel = lab::whole_number(text, 1, 20000); }},
-                        {"phases", "A,B", "the phases to report (default: all); onboarding always runs",
-                         [&](Text text) { settings.phases = phases_in(text); }},
-                        {"nudge", "NAME", "wake this controller twice a second while it installs or upgrades",
-                         [&](Text text) { nudged.push_back(text); }},
-                        {"crds", "NAME=DIR", "this controller's CRDs (default: the chart's)",
-                         [&](Text text) { crds.insert(name_and_value(text)); }},
-                        {"limit", "SECONDS", "give up on a wait after this long (default 1800)",
-                         [&](Text text) { settings.limit = seconds(text); }},
-                        {"idle", "SECONDS", "the length of the idle phase (default 20)",
-                         [&](Text text) { settings.idle = seconds(text); }},
-                        {"output", "PATH", "write PATH.json and PATH.svg (default: fleet-bench, beside this program)",
-                         [&](Text text) { plan.output = text; }}});
+  const auto commands = lab::parse_flags(
+      argc, argv, usage,
+      {{"nodes", "N", "GPU nodes (default 200)",
+        [&](Text text) { settings.nodes = lab::whole_number(text, 1, 20000); }},
+       {"parallel", "N", "maxParallelUpgrades (default: a twentieth of the nodes)",
+        [&](Text text) { settings.parallel = lab::whole_number(text, 1, 20000); }},
+       {"phases", "A,B", "the phases to report (default: all); onboarding always runs",
+        [&](Text text) { settings.phases = phases_in(text); }},
+       {"nudge", "NAME", "wake this controller twice a second while it installs or upgrades",
+        [&](Text text) { nudged.push_back(text); }},
+       {"crds", "NAME=DIR", "this controller's CRDs (default: the chart's)",
+        [&](Text text) { crds.insert(name_and_value(text)); }},
+       {"limit", "SECONDS", "give up on a wait after this long (default 1800)",
+        [&](Text text) { settings.limit = seconds(text); }},
+       {"idle", "SECONDS", "the length of the idle phase (default 20)",
+        [&](Text text) { settings.idle = seconds(text); }},
+       {"output", "PATH", "write PATH.json and PATH.svg (default: bench-results/fleet beside this program)",
+        [&](Text text) { plan.output = text; }}});
 
   if (settings.parallel == 0) settings.parallel = std::max(1, settings.nodes / 20);
   for (const auto& text : commands) {
