@@ -32,7 +32,7 @@ test: with-tests
 
 bench: with-tests
 	cmake --build $(BUILD) --target gpufleet bench/all
-	scripts/bench.sh $(BUILD) $(ARGS)
+	for suite in $(or $(ONLY),micro controller fleet); do $(BUILD)/$${suite}_bench $(ARGS) || exit; done
 
 lint:
 	@scripts/setup.sh build test lint

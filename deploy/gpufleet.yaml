@@ -63,11 +63,33 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [update]}
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list]}
-  - {apiGroups: [config.openshift.io], resources: [clusterversions], verbs: [get]}
+  - {apiGroups: [config.openshift.io], resources: [clusterversions], verbs: [get, list]}
   # OpenShift. Elsewhere these groups do not exist.
+  - {apiGroups: [config.openshift.io], resources: [clusterversions], resourceNames: [version], verbs: [list, watch]}
+  - {apiGroups: [config.openshift.io], resources: [proxies], resourceNames: [cluster], verbs: [list, watch]}
+  - {apiGroups: [image.openshift.io], resources: [imagestreams], resourceNames: [driver-toolkit], verbs: [list, watch]}
+  - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], verbs: [list, watch, create, patch]}
+---
+# For people who run `gpufleet status`, `explain` and `plan`. Both are bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpufleet-reader
+  labels:
+    app.kubernetes.io/name: gpufleet
+    app.kubernetes.io/instance: "gpufleet"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [nvidia.com], resources: [nvidiadrivers, clusterpolicies], verbs: [get, list, watch]}
+  - {apiGroups: [gpufleet.io], resources: [rolloutpolicies], verbs: [get, list, watch]}
   - {apiGroups: [config.openshift.io], resources: [clusterversions, proxies], verbs: [list, watch]}
   - {apiGroups: [image.openshift.io], resources: [imagestreams], verbs: [list, watch]}
-  - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], verbs: [list, watch, create, patch]}
+  # For `plan` alone.
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -123,6 +145,21 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - {apiGroups: [""], resources: [events], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: gpufleet-reader
+  namespace: "gpu-operator"
+  labels:
+    app.kubernetes.io/name: gpufleet
+    app.kubernetes.io/instance: "gpufleet"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - {apiGroups: [""], resources: [pods, configmaps], verbs: [get, list, watch]}
+  - {apiGroups: [apps], resources: [daemonsets, controllerrevisions], verbs: [list, watch]}
+  # For `plan` alone.
+  - {apiGroups: [apps], resources: [deployments], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -32,10 +32,11 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [update]}
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list]}
-  - {apiGroups: [config.openshift.io], resources: [clusterversions], verbs: [get]}
+  - {apiGroups: [config.openshift.io], resources: [clusterversions], verbs: [get, list]}
   # OpenShift. Elsewhere these groups do not exist.
-  - {apiGroups: [config.openshift.io], resources: [clusterversions, proxies], verbs: [list, watch]}
-  - {apiGroups: [image.openshift.io], resources: [imagestreams], verbs: [list, watch]}
+  - {apiGroups: [config.openshift.io], resources: [clusterversions], resourceNames: [version], verbs: [list, watch]}
+  - {apiGroups: [config.openshift.io], resources: [proxies], resourceNames: [cluster], verbs: [list, watch]}
+  - {apiGroups: [image.openshift.io], resources: [imagestreams], resourceNames: [driver-toolkit], verbs: [list, watch]}
   - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], verbs: [list, watch, create, patch]}
 ---
 {{ include "gpufleet.binding" (list . "ClusterRole" $name "") }}

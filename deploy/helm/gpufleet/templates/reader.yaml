@@ -1,0 +1,29 @@
+# For people who run `gpufleet status`, `explain` and `plan`. Both are bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "gpufleet.name" . }}-reader
+  labels: {{- include "gpufleet.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [nvidia.com], resources: [nvidiadrivers, clusterpolicies], verbs: [get, list, watch]}
+  - {apiGroups: [gpufleet.io], resources: [rolloutpolicies], verbs: [get, list, watch]}
+  - {apiGroups: [config.openshift.io], resources: [clusterversions, proxies], verbs: [list, watch]}
+  - {apiGroups: [image.openshift.io], resources: [imagestreams], verbs: [list, watch]}
+  # For `plan` alone.
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ include "gpufleet.name" . }}-reader
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "gpufleet.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [pods, configmaps], verbs: [get, list, watch]}
+  - {apiGroups: [apps], resources: [daemonsets, controllerrevisions], verbs: [list, watch]}
+  # For `plan` alone.
+  - {apiGroups: [apps], resources: [deployments], verbs: [list]}
