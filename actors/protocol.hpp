@@ -108,7 +108,7 @@ struct Ensure {
   std::shared_ptr<const rules::Rendered> rendered;
   std::function<void(Result<void>)> done;
 };
-using SupportActor = Accepts<Ensure, Updates, Ping, Resume>;
+using SupportActor = Accepts<Ensure, Updates, Freshness, Ping, Resume>;
 
 /// The policies and every governed driver. It is sent before any of the expected nodes is told, and from then on the
 /// drivers' upgrade actors pass on each Report and Departure. A driver that is not listed is no longer governed.

@@ -53,15 +53,16 @@ class Alarm {
   template <class Actor, class Work>
   void set(const Self<Actor>& self, Duration delay, Work work) {
     clear();
-    // A timer that has fired cannot be cancelled, so each setting has a number.
-    timer_ = transport_.after(std::max(delay, Duration{}), self.later([this, work, setting = setting_] {
-      if (setting != setting_) return;
+    // A timer that has fired cannot be cancelled, so its message checks that this setting still stands.
+    setting_ = std::make_shared<bool>();
+    timer_ = transport_.after(std::max(delay, Duration{}), self.later([this, work, setting = std::weak_ptr(setting_)] {
+      if (setting.expired()) return;
       timer_ = 0;
       work();
     }));
   }
   void clear() {
-    ++setting_;
+    setting_.reset();
     if (is_set()) transport_.cancel(std::exchange(timer_, 0));
   }
   bool is_set() const { return timer_ != 0; }
@@ -69,7 +70,23 @@ class Alarm {
  private:
   kube::Transport& transport_;
   kube::Transport::Handle timer_ = 0;
-  std::uint64_t setting_ = 0;
+  std::shared_ptr<bool> setting_;
+};
+
+/// Runs work once the messages now in the actor's mailbox are done, however often it is asked for until then.
+class Flush {
+ public:
+  template <class Actor, class Work>
+  void request(const Self<Actor>& self, Work work) {
+    if (std::exchange(requested_, true)) return;
+    self.later([this, work] {
+      requested_ = false;
+      work();
+    })();
+  }
+
+ private:
+  bool requested_ = false;
 };
 
 /// Doubles from half a second to `longest`, with jitter.

@@ -59,8 +59,8 @@ class Fleet {
   std::vector<ObjectPtr> rollout_policies() const;
   /// The NVIDIADrivers whose selectors claim the node: several in a conflict.
   std::vector<std::string> claimants(const std::string& node) const;
-  /// Calls back with the spec and key of each pool that nodes are routed to.
-  void each_pool(const std::function<void(const DriverSpec&, const Platform&, const RenderContext&)>& visit) const;
+  /// How OpenShift's Driver Toolkit stands, over all pools that nodes are routed to.
+  ToolkitFacts toolkit() const;
 
   struct State;
 

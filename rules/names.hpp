@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string_view>
+
 // Labels and annotations. All are stored in clusters, so none may be renamed.
 
 namespace gpufleet::rules::label {
@@ -64,5 +66,20 @@ inline constexpr const char* validator_app = "nvidia-operator-validator";
 inline constexpr const char* digest_variable = "DRIVER_CONFIG_DIGEST";
 /// Stands for the ClusterPolicy's own driver wherever drivers are named. No object name has capitals.
 inline constexpr const char* cluster_policy_driver = "ClusterPolicy";
+
+/// The spellings of true that the driver manager accepts in its environment.
+constexpr bool is_switched_on(std::string_view value) {
+  return value == "true" || value == "True" || value == "TRUE" || value == "t" || value == "T" || value == "1";
+}
+
+/// By a pod's component and `app` labels. The ClusterPolicy's vGPU manager has only the second.
+constexpr bool is_vgpu_manager(std::string_view component, std::string_view app) {
+  return component == "nvidia-vgpu-manager" || component == "nvidia-vgpu-host-manager" ||
+         app.starts_with("nvidia-vgpu-manager-daemonset");
+}
+
+constexpr bool is_driver(std::string_view component, std::string_view app) {
+  return component == "nvidia-driver" || is_vgpu_manager(component, app);
+}
 
 }  // namespace gpufleet::rules

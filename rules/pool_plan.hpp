@@ -48,8 +48,12 @@ struct PoolWrite {
   Json body;  // the object to create, or a JSON patch guarded by UID and generation
   bool changes_template = false;
   bool changes_digest = false;
+  bool rolls_back = false;
   bool operator==(const PoolWrite&) const = default;
 };
+
+/// What the write did, for the log. Empty for bookkeeping.
+std::string_view describe(const PoolWrite& write);
 
 /// What a driver wants of a pool.
 struct PoolWish {
@@ -61,6 +65,8 @@ struct PoolWish {
 };
 
 PoolWrite plan_creation(const PoolWish& wish);
+/// What must hold before anything else in a DaemonSet is changed.
+PoolWrite plan_safeguards(const LiveSet& live);
 /// Brings the template and its annotations in line. `every_node_runs_it` is asked about the live template.
 PoolWrite plan_update(const LiveSet& live, const Revisions& revisions, const PoolWish& wish,
                       const std::function<bool()>& every_node_runs_it);

@@ -13,9 +13,9 @@ struct DriverPlan {
   std::string state;
   std::string reason;
   std::string message;
-  std::string waiting;     // a DaemonSet that is not yet as wanted
-  bool undecided = false;  // other drivers have yet to report
-  bool has_node_affinity = false;
+  std::string waiting;                // a DaemonSet that is not yet as wanted
+  bool undecided = false;             // other drivers have yet to report
+  std::vector<std::string> warnings;  // fields that have no effect
   bool operator==(const DriverPlan&) const = default;
 };
 

@@ -1,0 +1,209 @@
+#include "cli/service.hpp"
+
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <array>
+#include <future>
+#include <random>
+
+#include "actors/controller.hpp"
+#include "cli/command.hpp"
+#include "cli/doorbell.hpp"
+#include "cli/probes.hpp"
+#include "kube/curl_transport.hpp"
+#include "kube/lease.hpp"
+#include "kube/paths.hpp"
+#include "metrics/http_server.hpp"
+
+namespace gpufleet::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration ping_period = 10s;
+
+std::string replica_identity() {
+  std::array<char, 256> host{};
+  gethostname(host.data(), host.size() - 1);
+  std::random_device random;
+  return fmt::format("{}_{:08x}-{:04x}-4{:03x}-{:04x}-{:04x}{:08x}", host.data(), random(), random() & 0xFFFF,
+                     random() & 0xFFF, (random() & 0x3FFF) | 0x8000, random() & 0xFFFF, random());
+}
+
+bool may_pass_with_time(const kube::Response& response) {
+  return (response.status == 0 && !response.misconfigured) || response.status == 429 || response.status >= 500;
+}
+
+class Service {
+ public:
+  explicit Service(const ServiceOptions& options)
+      : options_(options),
+        metrics_(version()),
+        transport_(options.config, {[this](std::string_view method, int status, std::chrono::microseconds latency) {
+                     metrics_.api_request(method, status, latency);
+                   }}) {
+    probes_.alive(transport_.steady_now());
+  }
+
+  /// Writes end before the Lease is released, and callbacks before the actors that they refer to.
+  ~Service() {
+    controller_.reset();
+    transport_.stop();
+    if (!elector_) return;
+    std::promise<void> resigned;
+    elector_->resign([&resigned] { resigned.set_value(); });
+    resigned.get_future().wait_for(5s);
+    lease_transport_->stop();
+  }
+  Service(const Service&) = delete;
+  Service& operator=(const Service&) = delete;
+
+  Result<void> run() {
+    if (auto listening = listen(); !listening) return listening;
+    if (auto usable = check_server(); !usable) return usable;
+    if (!doorbell_.wait({})) return {};
+    spdlog::info("gpufleet {} is connected to {} and keeps drivers in the namespace {}", version(),
+                 options_.config.server, options_.operator_namespace);
+    runtime_ = std::make_unique<actors::Runtime>(options_.threads);
+    if (options_.leader_elect) {
+      stand_for_election();
+    } else {
+      ++changes_of_lead_;
+    }
+    while (doorbell_.wait(tend())) {
+    }
+    spdlog::info("stopping");
+    return {};
+  }
+
+ private:
+  Result<void> listen() {
+    std::map<std::string, metrics::HttpServer::Pages> by_address;
+    by_address[options_.metrics_address]["/metrics"] = [this] { return metrics_.expose(); };
+    by_address[options_.probe_address]["/healthz"] = [this] { return probes_.health(transport_.steady_now()); };
+    by_address[options_.probe_address]["/readyz"] = [this] { return probes_.readiness(); };
+    for (const auto& [address, pages] : by_address) {
+      if (address == "0" || address.empty()) continue;
+      auto server = metrics::HttpServer::listen(address, pages);
+      if (!server) return failure(server.error());
+      servers_.push_back(std::move(*server));
+    }
+    return {};
+  }
+
+  /// Nothing if a signal came first.
+  std::optional<kube::Response> ask(const kube::Request& request) {
+    const auto promise = std::make_shared<std::promise<kube::Response>>();
+    auto answer = promise->get_future();
+    transport_.send(request, [this, promise](kube::Response response) {
+      promise->set_value(std::move(response));
+      doorbell_.ring();
+    });
+    while (answer.wait_for(0s) != std::future_status::ready) {
+      if (!doorbell_.wait(ping_period)) return std::nullopt;
+    }
+    return answer.get();
+  }
+
+  Result<void> check_access(const std::string& path, bool may_be_missing, SteadyTime give_up) {
+    const kube::Request request{.path = path, .timeout = 10s};
+    bool warned = false;
+    for (Duration pause = 200ms;; pause = std::min<Duration>(pause * 2, 5s)) {
+      const auto response = ask(request);
+      if (!response || response->ok() || (may_be_missing && response->status == 404)) return {};
+      const SteadyTime now = transport_.steady_now();
+      if (!may_pass_with_time(*response) || now >= give_up) return failure(kube::describe(*response));
+      if (!std::exchange(warned, true)) {
+        spdlog::warn("{}; retrying for up to {}", kube::describe(*response), format_duration(options_.startup_timeout));
+      }
+      probes_.alive(now);
+      const SteadyTime resume = std::min(now + std::max(pause, response->retry_after.value_or(pause)), give_up);
+      while (transport_.steady_now() < resume) {
+        if (!doorbell_.wait(resume - transport_.steady_now())) return {};
+      }
+    }
+  }
+
+  Result<void> check_server() {
+    const SteadyTime give_up = transport_.steady_now() + options_.startup_timeout;
+    auto usable = check_access(kube::nodes.path() + "?limit=1", false, give_up);
+    if (!usable || !options_.leader_elect) return usable;
+    return check_access(kube::leases.path(options_.lease_namespace, kube::LeaseOptions{}.name), true, give_up);
+  }
+
+  void stand_for_election() {
+    kube::LeaseOptions lease;
+    lease.namespace_name = options_.lease_namespace;
+    lease.identity = replica_identity();
+    lease.renew_deadline = options_.renew_deadline;
+    lease.retry_period = std::min(lease.retry_period, options_.renew_deadline / 4);
+    lease.changed = [this](bool /*leading*/) {
+      ++changes_of_lead_;
+      doorbell_.ring();
+    };
+    lease_transport_ = std::make_unique<kube::CurlTransport>(options_.config);
+    elector_ = std::make_unique<kube::Elector>(*lease_transport_, std::move(lease));
+  }
+
+  void begin_term(std::uint64_t term) {
+    actors::ControllerOptions controller{options_.operator_namespace, options_.manager_image};
+    controller.gateway.max_concurrency = options_.max_concurrent_requests;
+    controller.gateway.observe = [this](std::size_t queued, int limit) { metrics_.set_write_queue(queued, limit); };
+    if (elector_) {
+      // A later term's Lease is no licence for what this one decided.
+      controller.gateway.write_deadline = [this, term] {
+        const SteadyTime deadline = elector_->write_deadline();
+        return changes_of_lead_ == term ? deadline : SteadyTime{};
+      };
+    }
+    controller_ = std::make_unique<actors::Controller>(runtime_->system(), transport_, metrics_, std::move(controller));
+  }
+
+  /// Follows the election and feeds the probes. Returns when to look again.
+  Duration tend() {
+    const SteadyTime now = transport_.steady_now();
+    if (const std::uint64_t term = changes_of_lead_; term != term_) {
+      term_ = term;
+      controller_.reset();
+      metrics_.set_leader(false);
+      probes_.alive(now);
+      if (term % 2 == 1) {
+        metrics_.set_leader(true);
+        begin_term(term);
+      }
+    }
+    if (!controller_) {
+      probes_.alive(now);
+    } else if (now >= next_ping_) {
+      next_ping_ = now + ping_period;
+      controller_->ping([this] { probes_.alive(transport_.steady_now()); });
+    }
+    const bool listing = controller_ && !controller_->synced();
+    probes_.set_waiting_for(listing ? "the first lists" : nullptr);
+    return listing ? 50ms : ping_period;
+  }
+
+  // Each member outlives those below it, which refer to it.
+  const ServiceOptions& options_;
+  Doorbell doorbell_;
+  Probes probes_;
+  metrics::Metrics metrics_;
+  std::atomic<std::uint64_t> changes_of_lead_ = 0;  // odd while leading
+  std::uint64_t term_ = 0;
+  SteadyTime next_ping_;
+  kube::CurlTransport transport_;
+  std::unique_ptr<kube::CurlTransport> lease_transport_;
+  std::unique_ptr<kube::Elector> elector_;
+  std::vector<std::unique_ptr<metrics::HttpServer>> servers_;
+  std::unique_ptr<actors::Runtime> runtime_;
+  std::unique_ptr<actors::Controller> controller_;
+};
+
+}  // namespace
+
+Result<void> serve(const ServiceOptions& options) {
+  return Service(options).run();
+}
+
+}  // namespace gpufleet::cli

@@ -1,0 +1,59 @@
+#include "rules/flight.hpp"
+
+#include <array>
+
+#include "rules/names.hpp"
+
+namespace gpufleet::rules {
+namespace {
+
+constexpr std::array<std::string_view, 3> mode_names{"full", "in-place", "requested"};
+constexpr std::array<std::string_view, 4> failure_names{"", "eviction", "restart", "validation"};
+
+template <class Choice, std::size_t Count>
+Choice choice_named(const std::array<std::string_view, Count>& names, std::string_view name, Choice otherwise) {
+  const auto* found = std::find(names.begin(), names.end(), name);
+  return found == names.end() ? otherwise : static_cast<Choice>(found - names.begin());
+}
+
+}  // namespace
+
+std::optional<Flight> Flight::of(const Node& node) {
+  const auto stored = node.annotations.find(annotation::upgrade);
+  if (!stored) return std::nullopt;
+  const Json json = Json::parse(*stored, nullptr, false);
+  const auto since = parse_time(text_at(json, {"since"}));
+  if (!since) return std::nullopt;
+  return Flight{
+      .slot = text_at(json, {"slot"}),
+      .mode = choice_named(mode_names, text_at(json, {"mode"}), Mode::requested),
+      .owner = text_at(json, {"owner"}),
+      .pool = text_at(json, {"pool"}),
+      .since = *since,
+      .attempt = text_at(json, {"attempt"}),
+      .revision = text_at(json, {"revision"}),
+      .digest = text_at(json, {"digest"}),
+      .replacing = text_at(json, {"replacing"}),
+      .failure = choice_named(failure_names, text_at(json, {"failure"}), Failure::none),
+      .failed_evictions = static_cast<int>(std::clamp<std::int64_t>(number_at(json, {"failedEvictions"}), 0, 1000))};
+}
+
+std::string Flight::text() const {
+  Json json = {{"since", format_time(since)}};
+  const auto put = [&](const char* key, std::string_view value) {
+    if (!value.empty()) json[key] = value;
+  };
+  put("slot", slot);
+  put("mode", mode_names[static_cast<std::size_t>(mode)]);
+  put("owner", owner);
+  put("pool", pool);
+  put("attempt", attempt);
+  put("revision", revision);
+  put("digest", digest);
+  put("replacing", replacing);
+  put("failure", failure_names[static_cast<std::size_t>(failure)]);
+  if (failed_evictions > 0) json["failedEvictions"] = failed_evictions;
+  return to_text(json);
+}
+
+}  // namespace gpufleet::rules

@@ -1,0 +1,395 @@
+#include "rules/flight_step.hpp"
+
+#include <fmt/format.h>
+
+#include <charconv>
+
+#include "rules/eviction.hpp"
+#include "rules/flight.hpp"
+#include "rules/names.hpp"
+#include "rules/need.hpp"
+#include "rules/node_labels.hpp"
+
+namespace gpufleet::rules {
+namespace {
+
+using namespace std::chrono_literals;
+using State = UpgradeState;
+
+constexpr int most_restarts = 10;
+
+Duration eviction_retry_delay(int failures) {
+  return std::min<Duration>(10min, 30s * (1 << std::clamp(failures - 1, 0, 8)));
+}
+
+/// Stored times have whole seconds. Rounding up never shortens a timeout.
+WallTime stamp(WallTime now) {
+  return std::chrono::ceil<std::chrono::seconds>(now);
+}
+
+const DriverView& driver_or_defaults(const Assignment& assignment) {
+  static const DriverView defaults;
+  return assignment.driver ? *assignment.driver : defaults;
+}
+
+/// One pass over the states. Each state's method returns the next state, or its own to wait there.
+class Pilot {
+ public:
+  Pilot(NodeStep& step, const NodeFacts& facts, const NodeContext& context, Flight flight)
+      : step_(step),
+        edit_(step.edit),
+        facts_(facts),
+        assignment_(facts.assignment),
+        context_(context),
+        driver_(driver_or_defaults(facts.assignment)),
+        pod_(driver_pod(facts)),
+        need_(pod_need(facts)),
+        flight_(std::move(flight)) {}
+
+  void run() {
+    if (!assignment_.stay) {
+      flight_.owner = assignment_.owner;
+      flight_.pool = assignment_.pool ? assignment_.pool->label : "";
+    }
+    if (has_live_pod() && pod_->scheduled && pod_->uid != flight_.replacing) hold_seat(edit_, assignment_, *pod_);
+    // Bounded, so that a mistake in a rule cannot hang the actor.
+    for (std::size_t turn = 0; turn < upgrade_state_names.size() && in_flight(edit_.state()); ++turn) {
+      const State next = advance(edit_.state());
+      if (next == edit_.state()) break;
+      enter(next);
+    }
+    edit_.set_annotation(annotation::upgrade, in_flight(edit_.state()) ? flight_.text() : "");
+    edit_.set_annotation(annotation::retry, "");
+  }
+
+ private:
+  State advance(State state) {
+    switch (state) {
+      case State::wait_for_jobs:
+      case State::pod_deletion:
+      case State::drain:
+        return clear_workloads(state);
+      case State::pod_restart:
+        return restart();
+      case State::validation:
+        return validate();
+      case State::uncordon:
+        return release();
+      case State::failed:
+        return recover();
+      default:
+        return take_over_cordon();
+    }
+  }
+
+  void enter(State state) {
+    edit_.set_state(state);
+    edit_.set_annotation(annotation::wait_started, "");
+    edit_.set_annotation(annotation::validation_started, "");
+    flight_.since = stamp(context_.now);
+    if (state == State::failed) return;
+    flight_.failure = Flight::Failure::none;
+    edit_.set_reason("");
+  }
+
+  /// Only upstream leaves a node here. It records a cordon when it queues a node, so one since then is not its own.
+  State take_over_cordon() {
+    if (edit_.unschedulable()) edit_.set_annotation(annotation::cordoned_before, "true");
+    return State::wait_for_jobs;
+  }
+
+  State clear_workloads(State state) {
+    const bool asked = flight_.mode == Flight::Mode::requested || waits_for_safe_load();
+    if (is_aimless() || (!asked && has_arrived())) return State::pod_restart;
+    cordon();
+    if (need_ == Need::unknown && has_live_pod()) return state;  // the need may be going away
+    if (!asked && is_stale() && can_restart_in_place(facts_)) return restart_in_place();
+    if (target() != nullptr) note_attempt();
+    return state == State::wait_for_jobs ? wait_for_jobs() : evict(state);
+  }
+
+  State wait_for_jobs() {
+    const UpgradePolicy& policy = driver_.policy;
+    if (!policy.wait_for) return State::pod_deletion;
+    const auto* workloads = read(PodRead::after_cordon);
+    if (workloads == nullptr) return State::wait_for_jobs;
+    const auto jobs = jobs_to_wait_for(*workloads, *policy.wait_for);
+    if (jobs.empty() || is_over(started(annotation::wait_started), policy.wait_timeout)) return State::pod_deletion;
+    step_.follow = true;
+    edit_.set_reason(fmt::format("waiting for {} to finish (waitForCompletion)", name_pods(jobs)));
+    return State::wait_for_jobs;
+  }
+
+  State evict(State state) {
+    const bool draining = state == State::drain;
+    const UpgradePolicy& policy = driver_.policy;
+    const auto* workloads = read(draining ? PodRead::for_drain : PodRead::after_cordon);
+    if (workloads == nullptr) return state;
+    const Clearance gpu_pods = gpu_pods_to_evict(*workloads, policy.pod_deletion);
+    const Clearance clearance = draining ? pods_to_drain(*workloads, policy) : gpu_pods;
+    if (clearance.pods.empty()) {
+      if (gpu_pods.pods.empty()) return State::pod_restart;
+      return fail(Flight::Failure::eviction, fmt::format("the drain spares {}, on a GPU", name_pods(gpu_pods.pods)));
+    }
+    const std::string waiting = context_.eviction_refusal.empty()
+                                    ? fmt::format("waiting for {} to end", name_pods(clearance.pods))
+                                    : context_.eviction_refusal;
+    const Duration timeout = (draining ? policy.drain : policy.pod_deletion).timeout;
+    if (!clearance.refusal.empty() || is_over(flight_.since, timeout)) {
+      if (!draining && policy.drain_enabled) return State::drain;
+      return fail(Flight::Failure::eviction, !clearance.refusal.empty()
+                                                 ? clearance.refusal
+                                                 : fmt::format("after {}, {}", format_duration(timeout), waiting));
+    }
+    step_.follow = true;
+    std::copy_if(clearance.pods.begin(), clearance.pods.end(), std::back_inserter(step_.evict),
+                 [](const WorkloadPtr& pod) { return !pod->deleting; });
+    // A pod that is merely about to be evicted is not worth a write.
+    if (step_.evict.empty() || !context_.eviction_refusal.empty()) edit_.set_reason(waiting);
+    return state;
+  }
+
+  State restart_in_place() {
+    flight_.mode = Flight::Mode::in_place;
+    flight_.digest = pod_->digest;
+    return State::pod_restart;
+  }
+
+  State restart_fully() {
+    if (flight_.mode == Flight::Mode::in_place) flight_.mode = Flight::Mode::full;
+    return State::wait_for_jobs;
+  }
+
+  State restart() {
+    if (!is_aimless() && (is_stale() || must_take_seat())) return replace_pod();
+    if (flight_.mode == Flight::Mode::in_place && is_current() && !pod_->ready &&
+        (pod_->digest != flight_.digest || waits_for_safe_load())) {
+      return restart_fully();  // it cannot load its modules until the workloads are gone
+    }
+    if (is_current()) edit_.set_annotation(annotation::safe_load, "");
+    if (has_arrived()) return State::validation;
+    if (is_current() && pod_->restarts > most_restarts) {
+      return fail(Flight::Failure::restart,
+                  fmt::format("driver pod {} has restarted {} times", pod_->name, pod_->restarts));
+    }
+    if (is_current() && !pod_->trouble.empty()) edit_.set_reason(awaited_pod());
+    return await_restart();
+  }
+
+  State await_restart() {
+    const Duration timeout = driver_.limits.restart_timeout;
+    if (!is_over(flight_.since, timeout)) return State::pod_restart;
+    return fail(Flight::Failure::restart, fmt::format("after {}, {}", format_duration(timeout), awaited_pod()));
+  }
+
+  /// The one place where a running driver is taken off a node.
+  State replace_pod() {
+    if (!edit_.unschedulable() && flight_.mode != Flight::Mode::in_place) return State::wait_for_jobs;
+    cordon();
+    const bool in_place = is_stale() && can_restart_in_place(facts_);
+    if (flight_.mode == Flight::Mode::in_place) {
+      if (!in_place || pod_->digest != flight_.digest) return restart_fully();
+    } else {
+      // The state alone is no proof: upstream restarts in place from it, and an administrator may have uncordoned.
+      const auto* workloads = read(PodRead::after_cordon);
+      if (workloads == nullptr) return State::pod_restart;
+      if (!gpu_pods_to_evict(*workloads, {}).pods.empty()) {
+        if (!in_place) return State::pod_deletion;
+        restart_in_place();
+      }
+    }
+    step_.in_place = flight_.mode == Flight::Mode::in_place;
+    if (has_live_pod() && !is_seated(edit_, assignment_)) flight_.replacing = pod_->uid;
+    take_seat(edit_, assignment_);
+    if (note_attempt()) flight_.since = stamp(context_.now);
+    edit_.set_reason("waiting for the new driver pod to become ready");
+    if (is_stale()) step_.delete_pod = pod_;
+    return await_restart();
+  }
+
+  State validate() {
+    if (!is_aimless() && is_stale()) return State::pod_restart;
+    if (is_current()) edit_.set_annotation(annotation::safe_load, "");
+    const std::optional<std::string> lack = unvalidated();
+    if (lack && lack->empty()) return State::uncordon;
+    const Duration timeout = driver_.limits.validation_timeout;
+    if (!lack) return State::validation;
+    if (is_over(started(annotation::validation_started), timeout)) {
+      return fail(Flight::Failure::validation, fmt::format("after {}, {}", format_duration(timeout), *lack));
+    }
+    edit_.set_reason(*lack);
+    return State::validation;
+  }
+
+  /// What keeps the node from service: empty if nothing, and unset if that is not yet known.
+  std::optional<std::string> unvalidated() {
+    if (!has_arrived()) return awaited_pod();
+    if (is_aimless() || !assignment_.pool) return "";
+    const bool validated = std::any_of(facts_.pods.begin(), facts_.pods.end(), [](const PodPtr& pod) {
+      return pod->role == Pod::Role::validator && pod->ready && !pod->deleting;
+    });
+    if (assignment_.has_validator && !validated) return fmt::format("waiting for a ready {} pod", validator_app);
+    if (driver_.limits.validation.empty()) return "";
+    step_.read = PodRead::fresh;
+    if (context_.workloads == nullptr) return std::nullopt;
+    for (const Selector& selector : driver_.limits.validation) {
+      const auto passes = [&](const WorkloadPtr& pod) {
+        return pod->ready && !pod->deleting && selector.matches(pod->labels);
+      };
+      step_.follow = std::none_of(context_.workloads->begin(), context_.workloads->end(), passes);
+      if (step_.follow) return fmt::format("waiting for a ready pod that matches {}", selector.text());
+    }
+    return "";
+  }
+
+  State release() {
+    if (edit_.annotation(annotation::cordoned_before) != "true") edit_.set_unschedulable(false);
+    edit_.set_annotation(annotation::cordoned_before, "");
+    const bool served = !is_aimless() && assignment_.pool;
+    const char* manner = flight_.mode == Flight::Mode::in_place ? "restarted in place, with no eviction" : "is ready";
+    step_.event = served && pod_
+                      ? Event{false, "DriverUpgraded", fmt::format("driver {} {}", pod_->image, manner)}
+                      : Event{false, "DriverUpgradeEnded", "no driver is to be installed on the node any more"};
+    return served && driver_.policy.auto_upgrade ? State::done : State::none;
+  }
+
+  State recover() {
+    const bool blocked = flight_.failure == Flight::Failure::eviction;
+    const bool owes_eviction =
+        blocked && !is_aimless() && (flight_.mode == Flight::Mode::requested || waits_for_safe_load());
+    if (!owes_eviction && has_arrived() && unvalidated() == "") return State::uncordon;
+    if (is_aimless() || facts_.node->labels.is_true(label::upgrade_skip)) return State::failed;
+    if (assignment_.pool && target() == nullptr) return State::failed;
+    // Upstream records no attempt, and fails a node only on a pod that was current then.
+    const bool new_template = flight_.attempt.empty() ? is_stale() && !blocked : flight_.attempt != wanted_identity();
+    const bool retry = !edit_.annotation(annotation::retry).empty();
+    const bool requested = edit_.annotation(annotation::upgrade_requested) == "true";
+    const bool due = blocked && is_over(flight_.since, eviction_retry_delay(flight_.failed_evictions));
+    if (!new_template && !retry && !requested && !due) return State::failed;
+    if (retry && is_current() && !pod_->ready) flight_.replacing = pod_->uid;  // a new pod starts a new restart count
+    if (requested) flight_.mode = Flight::Mode::requested;
+    edit_.set_annotation(annotation::upgrade_requested, "");
+    edit_.set_annotation(annotation::retry, "");
+    note_attempt();
+    return restart_fully();
+  }
+
+  State fail(Flight::Failure failure, const std::string& cause) {
+    flight_.failure = failure;
+    flight_.failed_evictions += failure == Flight::Failure::eviction ? 1 : 0;
+    edit_.set_reason(cause);
+    step_.event = Event{true, "DriverUpgradeFailed", cause};
+    return State::failed;
+  }
+
+  void cordon() {
+    if (edit_.unschedulable()) return;
+    edit_.set_unschedulable(true);
+    edit_.set_annotation(annotation::cordoned_before, "");
+  }
+
+  /// The node's pods, or null until they have been read after a cordon that the server has confirmed.
+  const std::vector<WorkloadPtr>* read(PodRead depth) {
+    if (!facts_.node->unschedulable || !in_flight(upgrade_state_from(facts_.node->labels.get(label::upgrade_state)))) {
+      return nullptr;
+    }
+    step_.read = depth;
+    if (!context_.read_error.empty()) edit_.set_reason("cannot list the node's pods: " + context_.read_error);
+    return depth <= context_.workloads_read ? context_.workloads : nullptr;
+  }
+
+  /// The time in one of upstream's annotations, which is set to now if it holds none.
+  WallTime started(const char* key) {
+    const std::string_view text = edit_.annotation(key);
+    std::uint32_t seconds = 0;
+    if (std::from_chars(text.begin(), text.end(), seconds).ec == std::errc{})
+      return WallTime(std::chrono::seconds(seconds));
+    const WallTime now = stamp(context_.now);
+    edit_.set_annotation(key, std::to_string(now.time_since_epoch() / 1s));
+    return now;
+  }
+
+  /// Whether the time is up. If not, the node wakes when it is. Zero is no limit.
+  bool is_over(WallTime start, Duration limit) {
+    if (limit == Duration{}) return false;
+    if (context_.now >= start + limit) return true;
+    step_.wake_at = start + limit;
+    return false;
+  }
+
+  /// Returns whether the template is another than the last.
+  bool note_attempt() {
+    flight_.revision = driver_.revision;
+    const std::string identity = wanted_identity();
+    return std::exchange(flight_.attempt, identity) != identity;
+  }
+
+  std::string awaited_pod() const {
+    if (!pod_) return "waiting for a driver pod";
+    if (pod_->deleting) return fmt::format("waiting for driver pod {} to end", pod_->name);
+    if (!pod_->scheduled) return fmt::format("waiting for driver pod {} to be scheduled", pod_->name);
+    if (need_ == Need::unknown) return "waiting for the driver's DaemonSet to take its template";
+    return fmt::format("waiting for driver pod {} to become ready{}", pod_->name,
+                       pod_->trouble.empty() ? "" : " (" + pod_->trouble + ")");
+  }
+
+  const Target* target() const {
+    return assignment_.pool && assignment_.pool->target ? &*assignment_.pool->target : nullptr;
+  }
+  std::string wanted_identity() const { return target() != nullptr ? target()->facts.identity : "none"; }
+  bool waits_for_safe_load() const { return !edit_.annotation(annotation::safe_load).empty(); }
+  bool has_live_pod() const { return pod_ && !pod_->deleting; }
+  /// Its driver was deleted, disabled or turned off while it was in flight.
+  bool is_aimless() const { return assignment_.stay || !assignment_.pool_problem.empty() || turned_off(facts_); }
+  bool is_being_replaced() const { return has_live_pod() && pod_->uid == flight_.replacing; }
+  bool is_current() const { return has_live_pod() && need_ == Need::none && !is_being_replaced(); }
+  bool is_stale() const {
+    if (is_being_replaced()) return target() != nullptr || !assignment_.pool;
+    return has_live_pod() && need_ != Need::none && need_ != Need::unknown;
+  }
+  bool must_take_seat() const {
+    return !(has_live_pod() && pod_->scheduled) && !is_seated(edit_, assignment_) &&
+           (target() != nullptr || !assignment_.pool);
+  }
+  bool has_arrived() const {
+    if (is_aimless()) return turned_off(facts_) || !pod_ || (pod_->ready && !pod_->deleting);
+    if (!assignment_.pool) return !pod_ && is_seated(edit_, assignment_);
+    return is_current() && pod_->ready;
+  }
+
+  NodeStep& step_;
+  NodeEdit& edit_;
+  const NodeFacts& facts_;
+  const Assignment& assignment_;
+  const NodeContext& context_;
+  const DriverView& driver_;
+  const PodPtr pod_;
+  const Need need_;
+  Flight flight_;
+};
+
+}  // namespace
+
+void admit(NodeStep& step, const NodeFacts& facts, const NodeContext& context) {
+  NodeEdit& edit = step.edit;
+  const bool asked =
+      edit.annotation(annotation::upgrade_requested) == "true" || !edit.annotation(annotation::safe_load).empty();
+  edit.set_annotation(annotation::upgrade_requested, "");
+  edit.set_annotation(annotation::cordoned_before, facts.node->unschedulable ? "true" : "");
+  edit.set_unschedulable(true);
+  edit.set_state(State::wait_for_jobs);
+  edit.set_reason("");
+  const DriverView& driver = *facts.assignment.driver;
+  const Flight::Mode mode = asked ? Flight::Mode::requested : Flight::Mode::full;
+  Pilot(step, facts, context,
+        {.slot = driver.id, .mode = mode, .since = stamp(context.now), .revision = driver.revision})
+      .run();
+}
+
+void fly(NodeStep& step, const NodeFacts& facts, const NodeContext& context) {
+  // Upstream does not record why it admitted a node, so such a node goes through every state.
+  Flight inherited{.slot = driver_or_defaults(facts.assignment).id, .since = stamp(context.now)};
+  Pilot(step, facts, context, Flight::of(*facts.node).value_or(std::move(inherited))).run();
+}
+
+}  // namespace gpufleet::rules

@@ -1,0 +1,185 @@
+#include "rules/node_step.hpp"
+
+#include <fmt/format.h>
+
+#include "rules/flight.hpp"
+#include "rules/flight_step.hpp"
+#include "rules/names.hpp"
+#include "rules/need.hpp"
+#include "rules/node_labels.hpp"
+
+namespace gpufleet::rules {
+namespace {
+
+bool upgrades_automatically(const Assignment& assignment) {
+  return assignment.driver && assignment.driver->policy.auto_upgrade;
+}
+
+bool is_real(Need need) {
+  return need != Need::none && need != Need::unknown;
+}
+
+/// Why a node that needs an upgrade may not even ask for a slot.
+std::string obstacle(const NodeFacts& facts, Need need) {
+  const Assignment& assignment = facts.assignment;
+  if (facts.node->labels.is_true(label::upgrade_skip))
+    return fmt::format("skipped by the label {}", label::upgrade_skip);
+  if (!assignment.driver->hold.empty()) return assignment.driver->hold;
+  if (assignment.pool && !assignment.pool->problem.empty()) return assignment.pool->problem;
+  if (assignment.moves_frozen && need != Need::revision && need != Need::requested) {
+    return "waiting for a conflict between NVIDIADrivers to end: no node moves during one";
+  }
+  if (!facts.node->ready) return "waiting for the node to become Ready";
+  return "";
+}
+
+std::string why_undecided(const NodeFacts& facts) {
+  const Assignment& assignment = facts.assignment;
+  if (!assignment.pool_problem.empty()) return assignment.pool_problem;
+  const PodPtr pod = driver_pod(facts);
+  if (pod && pod->deleting) return fmt::format("waiting for driver pod {} to end", pod->name);
+  if (assignment.pool && !assignment.pool->problem.empty()) return assignment.pool->problem;
+  if (assignment.pool && !assignment.pool->target) {
+    return fmt::format("waiting for DaemonSet {} to take its template", assignment.pool->name);
+  }
+  return "waiting for its driver pod and that pod's DaemonSet to agree";
+}
+
+bool runs_a_driver(const std::vector<WorkloadPtr>& workloads, bool pending_counts) {
+  return std::any_of(workloads.begin(), workloads.end(), [&](const WorkloadPtr& pod) {
+    return is_driver(pod->labels.get(label::component), pod->labels.get("app")) && !pod->deleting &&
+           (pending_counts || pod->phase != Phase::pending);
+  });
+}
+
+/// Whether taking its seat changes a label that some DaemonSet may select.
+bool seat_is_another(const Labels& labels, const Assignment& assignment) {
+  const auto differs = [&](const char* key, std::string_view wanted) {
+    return !labels.get(key).empty() && labels.get(key) != wanted;
+  };
+  if (differs(label::pool, assignment.pool ? assignment.pool->label : "")) return true;
+  return !assignment.owner_frozen &&
+         (differs(label::owner, assignment.owner) || differs(label::upstream_owner, assignment.owner));
+}
+
+/// Sets the owner and pool labels as far as that needs no slot.
+void seat(NodeStep& step, const NodeFacts& facts, const NodeContext& context) {
+  const Assignment& assignment = facts.assignment;
+  const PodPtr pod = driver_pod(facts);
+  // With no upgrades, a move must win the race against the pod that replaces one deleted by hand.
+  const bool pending_counts = upgrades_automatically(assignment) || (pod && pod->daemon_set_uid.empty());
+  const bool occupied = pod && pod->scheduled && !pod->deleting && (pending_counts || pod->phase != Phase::pending);
+  const Platform served = Platform::from_text(facts.node->annotations.get(annotation::platform));
+  const bool outgrown = served.excludes(Platform::of_node(facts.node->labels)) && assignment.pool && !assignment.stay &&
+                        (!assignment.running || assignment.running->selects_on_pool);
+  if (occupied && !outgrown) return hold_seat(step.edit, assignment, *pod);
+  if (assignment.stay) return;
+  if (!outgrown && seat_is_another(facts.node->labels, assignment)) {
+    // The pod watch may be behind, and a pod that it has not shown yet would be ended by the move.
+    step.read = PodRead::fresh;
+    if (context.workloads == nullptr || context.workloads_read != PodRead::fresh) return;
+    step.follow = runs_a_driver(*context.workloads, pending_counts);
+    if (step.follow) return;
+  }
+  take_seat(step.edit, assignment);
+}
+
+void await_answer(NodeStep& step, const NodeFacts& facts, const NodeContext& context) {
+  if (step.edit.state() != UpgradeState::required) return;
+  step.undecided = true;
+  if (context.undecided_for < undecided_patience) {
+    step.wake_at = context.now + undecided_patience - context.undecided_for;
+    return;
+  }
+  const std::string reason = abridge(why_undecided(facts));
+  if (step.edit.annotation(annotation::reason) == reason) return;
+  step.edit.set_reason(reason);
+  step.event = Event{true, "DriverUpgradeDeferred", reason};
+}
+
+void rest(NodeStep& step, const NodeFacts& facts) {
+  const Assignment& assignment = facts.assignment;
+  const PodPtr pod = driver_pod(facts);
+  const bool queued = step.edit.state() == UpgradeState::required;
+  const bool served = assignment.pool && !assignment.stay && !turned_off(facts);
+  if (served && pod && (pod->ready || queued)) {
+    step.edit.set_state(UpgradeState::done);
+  } else if (queued || (!assignment.pool && !assignment.stay)) {
+    step.edit.set_state(UpgradeState::none);
+  }
+  step.edit.set_reason(assignment.pool_problem);
+}
+
+void queue(NodeStep& step, const NodeFacts& facts, const NodeContext& context) {
+  const Need need = upgrade_need(facts);
+  if (!upgrades_automatically(facts.assignment)) {
+    // With no driver to say otherwise, a node that stays keeps the record of its last upgrade.
+    const bool keeps_record =
+        !facts.assignment.driver && facts.assignment.stay && step.edit.state() == UpgradeState::done;
+    if (!keeps_record) step.edit.set_state(UpgradeState::none);
+    if (need == Need::unknown) return;
+    step.edit.set_reason(is_real(need) && facts.assignment.driver
+                             ? fmt::format("{}, but autoUpgrade is off: delete the pod to go ahead", describe(need))
+                             : facts.assignment.pool_problem);
+    return;
+  }
+  if (need == Need::none) return rest(step, facts);
+  if (need == Need::unknown) return await_answer(step, facts, context);
+
+  std::string reason = obstacle(facts, need);
+  if (reason.empty() && context.granted) return admit(step, facts, context);
+  if (reason.empty()) reason = context.queue_reason;
+  if (reason.empty()) return;  // a slot may be on its way, which saves this write
+  step.edit.set_state(UpgradeState::required);
+  step.edit.set_reason(reason);
+}
+
+}  // namespace
+
+NodeStep next_step(const NodeFacts& facts, const NodeContext& context) {
+  NodeStep step{NodeEdit(facts.node)};
+  if (in_flight(step.edit.state())) {
+    fly(step, facts, context);
+  } else {
+    seat(step, facts, context);
+    step.edit.set_annotation(annotation::upgrade, "");
+    step.edit.set_annotation(annotation::retry, "");
+    queue(step, facts, context);
+  }
+  label_operands(step.edit, facts);
+  // Without this annotation the driver manager evicts and uncordons by itself, so it stays until a flight ends.
+  const bool managed = in_flight(step.edit.state()) || upgrades_automatically(facts.assignment);
+  step.edit.set_annotation(annotation::upgrade_enabled, managed ? "true" : "");
+  return step;
+}
+
+NodeReport report_of(const NodeFacts& facts) {
+  const Node& node = *facts.node;
+  const Assignment& assignment = facts.assignment;
+  const PodPtr pod = driver_pod(facts);
+  const Need need = upgrade_need(facts);
+  NodeReport report{.node = facts.node, .epoch = facts.epoch};
+  report.state = upgrade_state_from(node.labels.get(label::upgrade_state));
+  report.skipped = node.labels.is_true(label::upgrade_skip);
+  report.holds_slot = in_flight(report.state);
+  const bool needs_none = !assignment.pool && assignment.pool_problem.empty() && !pod && !report.holds_slot;
+  report.expected = !report.skipped && !turned_off(facts) && !assignment.stay && !needs_none;
+  const bool automatic = upgrades_automatically(assignment);
+  report.settled =
+      need == Need::none && pod && pod->ready && (automatic ? report.state == UpgradeState::done : !report.holds_slot);
+  if (!report.holds_slot) {
+    report.wants_slot = automatic && is_real(need) && obstacle(facts, need).empty();
+    report.in_place = report.wants_slot && can_restart_in_place(facts);
+    return report;
+  }
+  const Flight flight = Flight::of(node).value_or(Flight{});
+  report.revision = flight.revision;
+  report.in_place = flight.mode == Flight::Mode::in_place;
+  const bool has_successor = std::any_of(facts.pods.begin(), facts.pods.end(), [&](const PodPtr& candidate) {
+    return candidate->role == Pod::Role::driver && !candidate->deleting && candidate->uid != flight.replacing;
+  });
+  report.exposed = report.in_place && report.state == UpgradeState::pod_restart && !has_successor;
+  return report;
+}
+
+}  // namespace gpufleet::rules
