@@ -1,0 +1,91 @@
+// Ties the CRDs to the code: a field that they accept must do something.
+
+#include "tests/unit/render/samples.hpp"
+
+namespace gpufleet::rules::samples {
+namespace {
+
+/// For each leaf of a schema: its path, and a value that differs from the present one in that leaf.
+using Edits = std::map<std::string, Json>;
+
+Json other_scalar(const Json& schema, const Json& present) {
+  const Json& current = present.is_null() ? at(schema, {"default"}) : present;
+  for (const Json& choice : at(schema, {"enum"})) {
+    if (choice != current) return choice;
+  }
+  if (text_at(schema, {"type"}) == "boolean") return current != true;
+  return text_at(schema, {"type"}) == "string" ? Json("other") : Json(7);
+}
+
+Edits edits_of(const Json& schema, const Json& present) {
+  Edits edits;
+  for (const auto& property : at(schema, {"properties"}).items()) {
+    for (const auto& [path, value] : edits_of(property.value(), at(present, {property.key()}))) {
+      Json edited = present;
+      for (const Json& name : at(schema, {"required"})) {
+        const Json& required = schema["properties"][text_at(name, {})];
+        if (!edited.contains(name) && !required.contains("default")) edited[text_at(name, {})] = "needed";
+      }
+      edited[property.key()] = value;
+      edits["." + property.key() + path] = edited;
+    }
+  }
+  for (const auto& [key, wrap] : {std::pair("items", false), std::pair("additionalProperties", true)}) {
+    if (!schema.contains(key)) continue;
+    for (const auto& [path, value] : edits_of(schema[key], nullptr))
+      edits[path] = wrap ? Json{{"key", value}} : Json::array({value});
+  }
+  if (edits.empty()) edits[""] = at(schema, {"type"}) == "object" ? Json{{"key", "x"}} : other_scalar(schema, present);
+  return edits;
+}
+
+/// All that the controller makes of an object.
+Json effects_of(const Json& body) {
+  static const RenderContext context = cluster();
+  static const RenderContext openshift = openshift_cluster();
+  const Driver driver = read(body);
+  EXPECT_THAT(driver.unknown_fields, testing::IsEmpty());
+  Json effects{driver.is_default, driver.node_selector, driver.has_node_affinity, driver.warnings};
+  for (const auto* spec : {&driver.spec, &driver.vgpu_manager}) {
+    const auto pool = try_render(*spec, ubuntu(), context);
+    effects.push_back(pool ? pool->daemon_set : Json(pool.error()));
+    if (pool) effects.push_back(toolkit_facts(***spec, rhcos(), openshift).wanted);
+  }
+  return effects;
+}
+
+std::vector<std::string> fields_without_effect(const std::string& crd, const Json& sample) {
+  const Json schema = load("deploy/helm/gpufleet/crds/" + crd)["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+  const Edits edits = edits_of(schema["properties"]["spec"], sample["spec"]);
+  EXPECT_GT(edits.size(), 100U);
+  const Json before = effects_of(sample);
+  std::vector<std::string> idle;
+  for (const auto& [path, spec] : edits) {
+    Json edited = sample;
+    edited["spec"] = spec;
+    const bool same_settings = sample["kind"] != "ClusterPolicy" ||
+                               read_cluster_settings(*object_of(edited)) == read_cluster_settings(*object_of(sample));
+    if (effects_of(edited) == before && same_settings && read(edited).policy == read(sample).policy)
+      idle.push_back(path);
+  }
+  return idle;
+}
+
+TEST(Crds, EveryFieldOfAnNvidiaDriverHasAnEffectOrAWarning) {
+  const Json sample =
+      full_driver("{kernelModuleType: auto, gds: {version: 2.16.1}, licensingConfig: {nlsEnabled: true}}");
+  EXPECT_THAT(fields_without_effect("nvidiadrivers.yaml", sample), testing::IsEmpty());
+}
+
+TEST(Crds, OnlyOtherOperandsFieldsOfAClusterPolicyHaveNoEffect) {
+  const Json sample = full_policy(R"({driver: {enabled: true, kernelModuleType: auto},
+      operator: {use_ocp_driver_toolkit: true}, sandboxWorkloads: {enabled: true},
+      vgpuManager: {enabled: true, repository: r, image: i, version: v}})");
+  EXPECT_THAT(
+      fields_without_effect("clusterpolicies.yaml", sample),
+      testing::ElementsAre(".daemonsets.rollingUpdate.maxUnavailable", ".daemonsets.updateStrategy",
+                           ".hostPaths.driverInstallDir", ".hostPaths.kubeletRootDir", ".operator.runtimeClass"));
+}
+
+}  // namespace
+}  // namespace gpufleet::rules::samples
