@@ -1,0 +1,230 @@
+#include "rules/render/render.hpp"
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+
+#include "cli/command.hpp"
+#include "kube/documents.hpp"
+#include "kube/paths.hpp"
+#include "rules/names.hpp"
+
+namespace gpufleet::cli {
+namespace {
+
+std::string render_default(const char* variable, const char* otherwise) {
+  const char* value = std::getenv(variable);
+  return value != nullptr && *value != '\0' ? value : otherwise;
+}
+
+struct RenderOptions {
+  std::vector<std::string> files;
+  std::string os = "ubuntu22.04";
+  std::string kernel;
+  std::string rhcos;
+  std::string runtime = "containerd";
+  std::string namespace_name = render_default("OPERATOR_NAMESPACE", "gpu-operator");
+  std::string manager_image =
+      render_default("DRIVER_MANAGER_IMAGE", "nvcr.io/nvidia/cloud-native/k8s-driver-manager:v0.12.0");
+  std::string output = "yaml";
+};
+
+Result<rules::Platform> platform_to_render(const RenderOptions& options) {
+  const auto version = options.os.find_first_of("0123456789");
+  const auto id_end = options.os.substr(0, version).find_last_not_of(":/- ");
+  if (version == std::string::npos || id_end == std::string::npos)
+    return failure(fmt::format("--os: {:?} is not a system and version like ubuntu24.04 or rhel9.4", options.os));
+  rules::Platform platform{options.os.substr(0, id_end + 1), options.os.substr(version), options.kernel, options.rhcos};
+  for (char& letter : platform.os_id) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  for (const auto& [flag, value] : {std::pair("--os", platform.os_id + platform.os_version),
+                                    std::pair("--kernel", platform.kernel), std::pair("--rhcos", platform.rhcos)}) {
+    if (const auto checked = rules::check_label_value(value); !checked)
+      return failure(fmt::format("{}: give it as the node's label has it: {}", flag, checked.error()));
+  }
+  return platform;
+}
+
+/// Renders the drivers among some documents, as the controller would in a cluster that held just those.
+class OfflineRenderer {
+ public:
+  OfflineRenderer(const RenderOptions& options, rules::Platform platform)
+      : platform_(std::move(platform)), context_{options.namespace_name, options.manager_image, options.runtime} {}
+
+  /// A later object of the same kind and name replaces an earlier one. Kinds that no driver reads are skipped.
+  void add(const kube::Document& document) {
+    using rules::Kind;
+    const std::string kind_name = text_at(document.value, {"kind"});
+    if (kind_name.empty()) mistakes.push_back(document.locate("kind: is required"));
+    for (const Kind kind : {Kind::nvidia_driver, Kind::cluster_policy, Kind::config_map, Kind::secret,
+                            Kind::cluster_version, Kind::proxy, Kind::image_stream}) {
+      if (kube::resource_of(kind).kind == kind_name) return add_object(kind, document);
+    }
+    if (!kind_name.empty() && text_at(document.value, {"apiVersion"}).starts_with("nvidia.com/"))
+      notes.push_back(
+          document.locate(fmt::format("kind: {:?} is skipped: not NVIDIADriver or ClusterPolicy", kind_name)));
+  }
+
+  void render_all() {
+    rules::ClusterSettings settings;
+    for (const auto& [name, policy] : policies_) {
+      if (policies_.size() > 1) mistakes.push_back(policy.document.locate("kind: give only one ClusterPolicy"));
+      settings = rules::read_cluster_settings(*policy.object);
+      render_driver(rules::read_cluster_policy_driver(policy.object), policy.document,
+                    settings.mode == rules::Mode::cluster_policy);
+    }
+    for (const auto& [name, driver] : drivers_) {
+      const bool serves = settings.mode == rules::Mode::nvidia_drivers;
+      if (!serves) notes.push_back(driver.document.locate("kind: the ClusterPolicy turns NVIDIADrivers off"));
+      if (serves && text_at(driver.document.value, {"metadata", "uid"}).empty())
+        notes.push_back(driver.document.locate("metadata.uid: not given, so the DaemonSet's name will end otherwise"));
+      render_driver(rules::read_nvidia_driver(driver.object, settings), driver.document, serves);
+    }
+    if (mistakes.empty() && objects.empty())
+      mistakes.emplace_back("nothing to render: give an NVIDIADriver, or a ClusterPolicy whose own driver is on");
+  }
+
+  Json objects = Json::array();
+  std::vector<std::string> mistakes;
+  std::vector<std::string> notes;
+
+ private:
+  struct Given {
+    kube::Document document;
+    rules::ObjectPtr object;
+  };
+
+  void add_object(rules::Kind kind, const kube::Document& document) {
+    auto object = std::make_shared<rules::Object>();
+    object->kind = kind;
+    object->body = document.value;
+    object->name = text_at(document.value, {"metadata", "name"});
+    object->uid = text_at(document.value, {"metadata", "uid"});
+    if (object->uid.empty()) object->uid = "00000000-0000-0000-0000-000000000000";
+    if (object->name.empty()) mistakes.push_back(document.locate("metadata.name: is required, as a string"));
+
+    if (kind == rules::Kind::nvidia_driver || kind == rules::Kind::cluster_policy) {
+      check_envelope(kind, document);
+      (kind == rules::Kind::nvidia_driver ? drivers_ : policies_)[object->name] = {document, object};
+      return;
+    }
+    const std::string space = text_at(document.value, {"metadata", "namespace"});
+    const bool local = kind == rules::Kind::config_map || kind == rules::Kind::secret;
+    if (local && !space.empty() && space != context_.operator_namespace) {
+      notes.push_back(document.locate("metadata.namespace: skipped, as --namespace is " + context_.operator_namespace));
+      return;
+    }
+    context_.objects[{kind, object->name}] = object;
+  }
+
+  void check_envelope(rules::Kind kind, const kube::Document& document) {
+    const std::string_view api_version = kube::resource_of(kind).api_version;
+    if (text_at(document.value, {"apiVersion"}) != api_version)
+      mistakes.push_back(document.locate(fmt::format("apiVersion: must be {}", api_version)));
+    for (const auto& member : document.value.items()) {
+      const std::string& key = member.key();
+      if (key != "apiVersion" && key != "kind" && key != "metadata" && key != "spec" && key != "status")
+        mistakes.push_back(document.locate(key + ": unknown field"));
+    }
+  }
+
+  void render_driver(const rules::Driver& driver, const kube::Document& document, bool serves) {
+    std::vector<std::string> problems = driver.unknown_fields;
+    if (!driver.selector_problem.empty()) problems.push_back(driver.selector_problem);
+    if (!driver.policy) problems.push_back(driver.policy.error());
+    for (const auto* spec : {&driver.spec, &driver.vgpu_manager}) {
+      Result<void> outcome;
+      if (!*spec) outcome = failure(spec->error());
+      if (serves && *spec && **spec) outcome = render_pool(***spec);
+      if (!outcome && (problems.empty() || problems.back() != outcome.error())) problems.push_back(outcome.error());
+    }
+    for (const std::string& problem : problems) mistakes.push_back(document.locate(problem));
+    if (!serves) return;
+    for (const std::string& warning : driver.warnings) notes.push_back(document.locate(warning));
+    if (driver.has_node_affinity) notes.push_back(document.locate("spec.nodeAffinity: has no effect"));
+  }
+
+  Result<void> render_pool(const rules::DriverSpec& spec) {
+    const auto key = rules::pool_key(spec, platform_, context_);
+    if (!key) {
+      return failure(key.error().find(rules::label::kernel) != std::string::npos
+                         ? "spec: a precompiled driver needs --kernel"
+                         : "spec: on OpenShift a driver needs --rhcos");
+    }
+    const std::string first_name = rules::first_pool_name(spec, *key);
+    const auto rendered =
+        rules::render(spec, *key, first_name.empty() ? rules::daemon_set_name(spec, *key) : first_name, context_);
+    if (!rendered) {
+      const bool absent = rendered.error().find("is not found in namespace") != std::string::npos;
+      return failure(rendered.error() + (absent ? " (here, add it with -f)" : ""));
+    }
+    for (const auto& [kind, object] : rendered->support) {
+      if (std::find(objects.begin(), objects.end(), object) == objects.end()) objects.push_back(object);
+    }
+    objects.push_back(rendered->daemon_set);
+    return {};
+  }
+
+  rules::Platform platform_;
+  rules::RenderContext context_;
+  std::map<std::string, Given> policies_;
+  std::map<std::string, Given> drivers_;
+};
+
+void print_rendered(const Json& objects, const std::string& output) {
+  if (output == "json") {
+    const Json list{{"apiVersion", "v1"}, {"kind", "List"}, {"items", objects}};
+    fmt::print("{}\n", list.dump(2, ' ', false, Json::error_handler_t::replace));
+    return;
+  }
+  for (const Json& object : objects) {
+    const std::string yaml = kube::to_yaml(object);
+    fmt::print("---\n{}{}", yaml, yaml.ends_with('\n') ? "" : "\n");
+  }
+}
+
+int run_render(const RenderOptions& options) {
+  const auto platform = platform_to_render(options);
+  if (!platform) {
+    fmt::print(stderr, "error: {}\n", platform.error());
+    return exit_usage;
+  }
+  OfflineRenderer renderer(options, *platform);
+  for (const std::string& file : options.files) {
+    const auto documents = kube::read_documents(file);
+    if (!documents) {
+      fmt::print(stderr, "error: {}\n", documents.error());
+      return exit_failed;
+    }
+    for (const kube::Document& document : *documents) renderer.add(document);
+  }
+  renderer.render_all();
+  for (const std::string& note : renderer.notes) fmt::print(stderr, "note: {}\n", note);
+  for (const std::string& mistake : renderer.mistakes) fmt::print(stderr, "error: {}\n", mistake);
+  if (!renderer.mistakes.empty()) return exit_failed;
+  print_rendered(renderer.objects, options.output);
+  return 0;
+}
+
+Command make_render_command() {
+  const auto options = std::make_shared<RenderOptions>();
+  return {"render",
+          "Print the objects that a driver would get, with no cluster",
+          "  gpufleet render -f driver.yaml --os ubuntu24.04\n"
+          "  gpufleet render -f precompiled.yaml --os ubuntu22.04 --kernel 5.15.0-130-generic\n"
+          "  kubectl get clusterpolicies,nvidiadrivers -o yaml | gpufleet render -f - --os rhel9.4",
+          {{"-f,--filename", "YAML or JSON with drivers and what they refer to; - is standard input", &options->files,
+            true},
+           {"--os", "The nodes' system and version", &options->os},
+           {"--kernel", "The nodes' kernel, for precompiled drivers", &options->kernel},
+           {"--rhcos", "The nodes' RHCOS version, on OpenShift", &options->rhcos},
+           {"--runtime", "The nodes' container runtime", &options->runtime, false, {"containerd", "cri-o", "docker"}},
+           {"-n,--namespace", "The controller's namespace", &options->namespace_name},
+           {"--manager-image", "The driver manager image of a spec that names none", &options->manager_image},
+           {"-o,--output", "Output format", &options->output, false, {"yaml", "json"}}},
+          [options] { return run_render(*options); }};
+}
+
+const Registration render_registration(make_render_command);
+
+}  // namespace
+}  // namespace gpufleet::cli
