@@ -19,6 +19,9 @@ if(GPUFLEET_CAF_SOURCE)
   add_library(caf_from_source STATIC ${caf_sources})
   target_compile_options(caf_from_source PRIVATE -w)
   set_target_properties(caf_from_source PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+  # Its one-letter macros would leak into the other sources.
+  set_source_files_properties(${GPUFLEET_CAF_SOURCE}/libcaf_core/src/detail/ripemd_160.cpp
+                              PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   set(CAF_CORE caf_from_source)
 endif()
 
