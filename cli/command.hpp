@@ -27,6 +27,8 @@ struct Command {
 
 inline constexpr int exit_failed = 1;  // it could not do its work
 inline constexpr int exit_usage = 2;
+inline constexpr int exit_stopped = 3;  // a rollout has stopped, or a plan has a conflict or problem
+inline constexpr int exit_timed_out = 4;
 
 const char* version();
 

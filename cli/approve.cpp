@@ -1,0 +1,47 @@
+#include "cli/common/actions.hpp"
+#include "rules/rollout/status.hpp"
+
+namespace gpufleet::cli {
+namespace {
+
+struct ApproveOptions : ClusterOptions {
+  std::vector<std::string> policies;
+  std::string driver;
+};
+
+Result<int> approve_stages(Cluster& cluster, const ApproveOptions& options) {
+  const auto policies = find_policies(cluster, options.policies);
+  if (!policies) return failure(policies.error());
+  const kube::Resource resource = kube::resource_of(rules::Kind::rollout_policy);
+  Outcomes outcomes(options.output);
+  bool tried = false;
+  for (const Json& policy : *policies) {
+    const std::string name = text_at(policy, {"metadata", "name"});
+    const auto patch = rules::rollout::approval_patch({.name = name, .version = rules::Version(), .body = policy},
+                                                      bare_name(options.driver));
+    if (!patch && options.policies.empty()) continue;
+    tried = true;
+    outcomes.add(resource, name, "approved",
+                 patch.and_then([&](const Json& change) { return cluster.merge_patch(resource, name, change); }));
+  }
+  if (!tried)
+    return failure("no RolloutPolicy has a stage that awaits approval; `gpufleet status` says what is awaited");
+  return outcomes.finish();
+}
+
+Command approve_command() {
+  const auto options = std::make_shared<ApproveOptions>();
+  return {"approve", "Let a rollout pass the stage that awaits approval",
+          "gpufleet approve                        # every stage that awaits approval now\n"
+          "gpufleet approve canary --driver main   # one driver's, under one RolloutPolicy",
+          options->after({{"policy", "The RolloutPolicies; by default all that await approval", &options->policies},
+                          {"--driver", "Approve for this NVIDIADriver only, or for ClusterPolicy", &options->driver}}),
+          [options] {
+            return with_cluster(*options, [&](Cluster& cluster) { return approve_stages(cluster, *options); });
+          }};
+}
+
+const Registration approve_registration(approve_command);
+
+}  // namespace
+}  // namespace gpufleet::cli

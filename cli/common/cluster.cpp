@@ -1,0 +1,115 @@
+#include "cli/common/cluster.hpp"
+
+#include <fmt/format.h>
+
+#include <iostream>
+
+#include "rules/names.hpp"
+
+namespace gpufleet::cli {
+namespace {
+
+constexpr int items_in_a_page = 500;  // as kubectl's
+
+Result<Json> object_in(const std::string& body) {
+  Json object = Json::parse(body, nullptr, false);
+  if (!object.is_object()) return failure("the answer is not a JSON object; is this a Kubernetes API server?");
+  return object;
+}
+
+}  // namespace
+
+std::vector<Option> ClusterOptions::after(std::vector<Option> own) {
+  own.push_back({"-o,--output", "Print for programs, not people", &output, false, {"json", "yaml"}});
+  own.push_back({"-n,--namespace", "The controller's namespace; by default it is looked up", &namespace_name});
+  own.push_back({"--kubeconfig", "The kubeconfig file; by default $KUBECONFIG or ~/.kube/config", &kubeconfig});
+  own.push_back({"--context", "The kubeconfig context to use", &context});
+  return own;
+}
+
+Result<Json> Cluster::get(const kube::Resource& resource, const std::string& name, const std::string& namespace_name) {
+  if (name.empty()) return Json();
+  const kube::Response response = send({.path = resource.path(namespace_name, name)});
+  if (response.status == 404) return Json();
+  if (response.ok()) return object_in(response.body);
+  return failure(fmt::format("cannot get {} {}: {}", resource.kind, name, kube::describe(response)));
+}
+
+std::optional<Cluster::Refusal> Cluster::each_page(const kube::Resource& resource, const std::string& namespace_name,
+                                                   const std::string& query, const TakePage& take) {
+  const std::string first =
+      fmt::format("{}?{}{}limit={}", resource.path(namespace_name), query, query.empty() ? "" : "&", items_in_a_page);
+  for (std::string path = first;;) {
+    const kube::Response response = send({.path = path});
+    const auto token = response.ok() ? take(response.body) : failure(kube::describe(response));
+    if (!token) return Refusal{response.status, fmt::format("cannot list {}: {}", resource.plural, token.error())};
+    if (token->empty()) return std::nullopt;
+    path = fmt::format("{}&continue={}", first, kube::escape(*token));
+  }
+}
+
+Result<Json> Cluster::list(const kube::Resource& resource, const std::string& namespace_name,
+                           const std::string& query) {
+  Json items = Json::array();
+  const auto refusal = each_page(resource, namespace_name, query, [&](const std::string& body) {
+    return object_in(body).map([&](const Json& page) {
+      for (const Json& item : at(page, {"items"})) items.push_back(item);
+      return text_at(page, {"metadata", "continue"});
+    });
+  });
+  if (!refusal) return items;
+  return refusal->status == 404 ? Result<Json>(Json()) : failure(refusal->message);
+}
+
+Result<void> Cluster::merge_patch(const kube::Resource& resource, const std::string& name, const Json& patch) {
+  const kube::Response response = send({.method = "PATCH",
+                                        .path = resource.path({}, name),
+                                        .body = to_text(patch),
+                                        .content_type = kube::merge_patch_type});
+  if (response.ok()) return {};
+  return failure(fmt::format("cannot change {} {}: {}", resource.kind, name, kube::describe(response)));
+}
+
+std::string Cluster::operator_namespace(const std::string& given) {
+  if (!given.empty()) return given;
+  struct Clue {
+    kube::Resource resource;
+    std::string query;
+    const char* section;
+  };
+  const std::string driver_sets =
+      "labelSelector=" + kube::escape(std::string(rules::label::component) + "=nvidia-driver");
+  for (const Clue& clue : {Clue{kube::resource_of(rules::Kind::nvidia_driver), "", "status"},
+                           Clue{kube::resource_of(rules::Kind::cluster_policy), "", "status"},
+                           Clue{deployments, own_deployments_query, "metadata"},
+                           Clue{kube::resource_of(rules::Kind::daemon_set), driver_sets, "metadata"}}) {
+    std::string found;
+    const auto refusal = each_page(clue.resource, {}, clue.query, [&](const std::string& body) {
+      return object_in(body).map([&](const Json& page) {
+        for (const Json& item : at(page, {"items"})) {
+          if (found.empty()) found = text_at(item, {clue.section, "namespace"});
+        }
+        return std::string();
+      });
+    });
+    if (!found.empty()) return found;
+    if (refusal && refusal->status == 0) break;  // the caller's next request will say why, and need not wait four times
+  }
+  return default_namespace_.empty() || default_namespace_ == "default" ? "gpu-operator" : default_namespace_;
+}
+
+int with_cluster(const ClusterOptions& options, const std::function<Result<int>(Cluster&)>& work) {
+  const Result<int> code =
+      kube::load_config(options.kubeconfig, options.context).and_then([&](const kube::Config& config) {
+        Cluster cluster(config);
+        return work(cluster);
+      });
+  if (!code) std::cerr << "gpufleet: " << code.error() << '\n';
+  return code.value_or(exit_failed);
+}
+
+std::string bare_name(const std::string& argument) {
+  return argument.substr(argument.rfind('/') + 1);
+}
+
+}  // namespace gpufleet::cli

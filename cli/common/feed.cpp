@@ -1,0 +1,158 @@
+#include "cli/common/feed.hpp"
+
+#include <spdlog/sinks/base_sink.h>
+#include <spdlog/spdlog.h>
+
+#include <deque>
+#include <future>
+
+#include "informers/decode.hpp"
+#include "informers/store.hpp"
+#include "informers/watcher.hpp"
+
+namespace gpufleet::cli {
+namespace {
+
+struct Inbox {
+  std::mutex mutex;
+  Feed::News news;
+};
+
+/// Watchers tell of their failures in the log. Written to the terminal, that would tear the picture.
+class TroubleSink final : public spdlog::sinks::base_sink<std::mutex> {
+ public:
+  explicit TroubleSink(std::shared_ptr<Inbox> inbox) : inbox_(std::move(inbox)) {}
+
+ private:
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    if (message.level < spdlog::level::warn) return;
+    const std::lock_guard lock(inbox_->mutex);
+    inbox_->news.trouble.assign(message.payload.begin(), message.payload.end());
+    inbox_->news.denied = inbox_->news.denied || inbox_->news.trouble.find("403 Forbidden") != std::string::npos;
+  }
+  void flush_() override {}
+
+  std::shared_ptr<Inbox> inbox_;
+};
+
+struct FeedSource {
+  kube::Resource resource;
+  std::string selector;
+  std::unique_ptr<informers::Collection> store;
+  std::string version;  // of its list; empty if the cluster has no such kind
+};
+
+}  // namespace
+
+struct Feed::State {
+  State(Cluster& client, std::string home) : cluster(client), operator_namespace(std::move(home)) {}
+
+  template <class T>
+  void add(const kube::Resource& resource, typename informers::Store<T>::Decode decode, std::string selector = {}) {
+    auto store = std::make_unique<informers::Store<T>>(std::move(decode), [this](auto changes) {
+      const std::lock_guard lock(inbox->mutex);
+      for (auto& change : changes) inbox->news.updates.push_back({std::move(change.object), change.gone});
+    });
+    sources.push_back({resource, std::move(selector), std::move(store), {}});
+  }
+
+  void add_kind(rules::Kind kind, const std::string& only_name = {}) {
+    add<rules::Object>(
+        kube::resource_of(kind), [kind](const informers::View& object) { return informers::object_from(kind, object); },
+        only_name.empty() ? "" : "fieldSelector=" + kube::escape("metadata.name=" + only_name));
+  }
+
+  Result<void> list(FeedSource& source) {
+    source.store->begin_list();
+    const auto refusal =
+        cluster.each_page(source.resource, operator_namespace, source.selector, [&](const std::string& body) {
+          return informers::split_page(body).map([&](const informers::Page& page) {
+            for (const std::string& problem : informers::add_page(*source.store, page)) {
+              fmt::print(stderr, "gpufleet: ignoring one of the {}: {}\n", source.resource.plural, problem);
+            }
+            source.version = page.version;
+            return page.continue_token;
+          });
+        });
+    const bool built_in = source.resource.api_version.find('.') == std::string_view::npos;
+    if (refusal && (refusal->status != 404 || built_in)) return failure(refusal->message);
+    source.store->end_list();
+    return {};
+  }
+
+  void start_watchers() {
+    for (FeedSource& source : sources) {
+      if (source.version.empty()) continue;
+      informers::WatchOptions options{.resource = std::string(source.resource.plural),
+                                      .path = source.resource.path(operator_namespace),
+                                      .selector = source.selector,
+                                      .freshness_changed = [this] { note_freshness(); }};
+      watchers.emplace_back(cluster.transport(), *source.store, std::move(options)).watch_from(source.version);
+    }
+  }
+
+  void note_freshness() {
+    const bool fresh = std::all_of(watchers.begin(), watchers.end(), [](const auto& each) { return each.fresh(); });
+    const std::lock_guard lock(inbox->mutex);
+    inbox->news.fresh = fresh;
+    if (fresh) inbox->news.trouble.clear();
+  }
+
+  Cluster& cluster;
+  std::string operator_namespace;
+  std::shared_ptr<Inbox> inbox = std::make_shared<Inbox>();
+  std::vector<FeedSource> sources;
+  std::deque<informers::Watcher> watchers;  // on the transport's thread
+};
+
+Feed::Feed(Cluster& cluster, const std::string& operator_namespace)
+    : state_(std::make_unique<State>(cluster, operator_namespace)) {
+  using rules::Kind;
+  state_->add<rules::Node>(kube::nodes, informers::node_from);
+  state_->add<rules::Pod>(kube::pods, informers::pod_from);
+  for (const Kind kind : {Kind::nvidia_driver, Kind::cluster_policy, Kind::rollout_policy, Kind::daemon_set,
+                          Kind::controller_revision, Kind::config_map}) {
+    state_->add_kind(kind);
+  }
+}
+
+Feed::~Feed() {
+  std::promise<void> stopped;
+  state_->cluster.transport().post([&] {
+    for (informers::Watcher& watcher : state_->watchers) watcher.stop();
+    stopped.set_value();
+  });
+  stopped.get_future().wait();
+}
+
+Result<std::vector<rules::Update>> Feed::list() {
+  // Elsewhere these kinds would be refused with a 403 rather than a 404.
+  const kube::Response discovery = state_->cluster.send({.path = "/apis/config.openshift.io/v1"});
+  if (discovery.status == 0 || discovery.status == 401) return failure(kube::describe(discovery));
+  if (discovery.ok()) {
+    state_->add_kind(rules::Kind::cluster_version, "version");
+    state_->add_kind(rules::Kind::proxy, "cluster");
+    state_->add_kind(rules::Kind::image_stream, "driver-toolkit");
+  }
+  std::vector<std::future<Result<void>>> lists;
+  for (FeedSource& source : state_->sources) {
+    lists.push_back(std::async(std::launch::async, [this, &source] { return state_->list(source); }));
+  }
+  for (auto& each : lists) {
+    if (const auto listed = each.get(); !listed) return failure(listed.error());
+  }
+  return take().updates;
+}
+
+void Feed::watch() {
+  spdlog::set_default_logger(std::make_shared<spdlog::logger>("feed", std::make_shared<TroubleSink>(state_->inbox)));
+  state_->cluster.transport().post([state = state_.get()] { state->start_watchers(); });
+}
+
+Feed::News Feed::take() {
+  const std::lock_guard lock(state_->inbox->mutex);
+  News& news = state_->inbox->news;
+  return {std::exchange(news.updates, {}), news.fresh, news.trouble, news.denied};
+}
+
+}  // namespace gpufleet::cli

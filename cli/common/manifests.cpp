@@ -1,0 +1,181 @@
+#include "cli/common/manifests.hpp"
+
+#include <fmt/format.h>
+
+#include "informers/informers.hpp"
+#include "rules/driver.hpp"
+#include "rules/plan/manifest.hpp"
+#include "rules/rollout/policy.hpp"
+
+namespace gpufleet::cli {
+namespace {
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return lower;
+}
+
+/// A near miss counts, so that it is reported and not passed over.
+std::optional<rules::Kind> custom_kind_of(const Json& manifest) {
+  const std::string version = text_at(manifest, {"apiVersion"});
+  for (const auto kind : {rules::Kind::nvidia_driver, rules::Kind::cluster_policy, rules::Kind::rollout_policy}) {
+    // Kyverno has a ClusterPolicy too.
+    const bool foreign = kind == rules::Kind::cluster_policy && version.find('/') != std::string::npos &&
+                         version.find("nvidia") == std::string::npos;
+    if (!foreign && lower_case(text_at(manifest, {"kind"})) == lower_case(kube::resource_of(kind).kind)) return kind;
+  }
+  return std::nullopt;
+}
+
+std::vector<std::filesystem::path> files_of(const std::filesystem::path& path) {
+  std::error_code error;
+  if (!std::filesystem::is_directory(path, error)) return {path};
+  std::vector<std::filesystem::path> files;
+  for (const auto& entry : std::filesystem::directory_iterator(path)) {
+    const auto extension = entry.path().extension();
+    if (extension == ".yaml" || extension == ".yml" || extension == ".json") files.push_back(entry.path());
+  }
+  std::sort(files.begin(), files.end());
+  return files;
+}
+
+/// What the controller would refuse whatever the cluster holds.
+std::string mistake_in(const rules::ObjectPtr& object) {
+  if (object->kind == rules::Kind::rollout_policy) return rules::rollout::read_policy(object).problem;
+  const bool is_policy = object->kind == rules::Kind::cluster_policy;
+  if (is_policy && rules::read_cluster_settings(*object).mode != rules::Mode::cluster_policy) return "";
+  const rules::Driver driver =
+      is_policy ? rules::read_cluster_policy_driver(object) : rules::read_nvidia_driver(object, {});
+  if (!driver.unknown_fields.empty() && !is_policy) return driver.unknown_fields.front();
+  if (!driver.selector_problem.empty()) return driver.selector_problem;
+  if (!driver.policy) return driver.policy.error();
+  if (!driver.spec) return driver.spec.error();
+  if (!is_policy && flag_at(object->body, {"spec", "default"}) && !driver.node_selector.empty()) {
+    return "spec.nodeSelector: must be empty when spec.default is true";
+  }
+  return driver.vgpu_manager ? "" : driver.vgpu_manager.error();
+}
+
+class ManifestReader {
+ public:
+  ManifestReader(Cluster& cluster, std::string operator_namespace, std::vector<std::string>& notes)
+      : cluster_(cluster), namespace_(std::move(operator_namespace)), notes_(notes) {}
+
+  Result<void> add(const kube::Document& document) {
+    const Json& manifest = document.value;
+    if (const auto kind = custom_kind_of(manifest)) return add_custom(*kind, document);
+    const std::string kind = text_at(manifest, {"kind"});
+    if (kind.empty()) return failure(document.locate("kind: is required"));
+    const std::string space = text_at(manifest, {"metadata", "namespace"});
+    const bool at_home = space.empty() || space == namespace_;
+    if (kind == "ConfigMap" && at_home) return add_config_map(document);
+    if (kind == "Secret" && at_home) {
+      applied_.secrets.insert(text_at(manifest, {"metadata", "name"}));
+    } else {
+      ignored_.insert(kind);
+    }
+    return {};
+  }
+
+  AppliedManifests finish() {
+    if (!ignored_.empty())
+      notes_.push_back(fmt::format("objects of other kinds are left out: {}", fmt::join(ignored_, ", ")));
+    return std::move(applied_);
+  }
+
+ private:
+  Result<void> add_custom(rules::Kind kind, const kube::Document& document) {
+    const kube::Resource resource = kube::resource_of(kind);
+    for (const auto& [field, wanted] : {std::pair{"apiVersion", resource.api_version}, {"kind", resource.kind}}) {
+      if (text_at(document.value, {field}) != wanted)
+        return failure(document.locate(fmt::format("{}: must be {}", field, wanted)));
+    }
+    for (const auto& item : document.value.items()) {
+      static const std::set<std::string> known{"apiVersion", "kind", "metadata", "spec", "status"};
+      if (!known.contains(item.key())) return failure(document.locate(item.key() + ": unknown field"));
+    }
+    const auto live = cluster_.get(resource, text_at(document.value, {"metadata", "name"}));
+    if (!live) return failure(live.error());
+    const auto object = rules::plan::apply_manifest(kind, document.value, *live, schema_of(resource));
+    const std::string mistake = object ? mistake_in(*object) : object.error();
+    if (!mistake.empty()) return failure(document.locate(mistake));
+    return keep(*object, document);
+  }
+
+  Result<void> add_config_map(const kube::Document& document) {
+    const std::string name = text_at(document.value, {"metadata", "name"});
+    if (name.empty()) return failure(document.locate("metadata.name: is required"));
+    const auto live = cluster_.get(kube::resource_of(rules::Kind::config_map), name, namespace_);
+    if (!live) return failure(live.error());
+    Json manifest = document.value;
+    manifest["metadata"]["uid"] = live->is_null() ? "planned-" + name : text_at(*live, {"metadata", "uid"});
+    manifest["metadata"]["resourceVersion"] = "1";
+    const auto object = informers::decode_object(rules::Kind::config_map, to_text(manifest));
+    if (!object) return failure(document.locate(object.error()));
+    return keep(*object, document);
+  }
+
+  Result<void> keep(const rules::ObjectPtr& object, const kube::Document& document) {
+    if (!seen_.emplace(object->kind, object->name).second) {
+      return failure(document.locate(
+          fmt::format("metadata.name: {} {} is given twice", kube::resource_of(object->kind).kind, object->name)));
+    }
+    applied_.objects.push_back(object);
+    return {};
+  }
+
+  /// From the OpenAPI document, which every user may read, unlike the CRD.
+  const Json& schema_of(const kube::Resource& resource) {
+    const auto [place, added] = schemas_.try_emplace(std::string(resource.kind));
+    if (!added) return place->second;
+    const kube::Response response = cluster_.send({.path = fmt::format("/openapi/v3/apis/{}", resource.api_version)});
+    const Json published = Json::parse(response.body, nullptr, false);
+    for (const auto& item : at(published, {"components", "schemas"}).items()) {
+      if (item.key().ends_with("." + place->first)) place->second = item.value();
+    }
+    if (place->second.is_null()) {
+      notes_.push_back(fmt::format("the cluster gives no schema for {}, so its defaults and checks are missing; {}",
+                                   resource.kind,
+                                   response.status == 404 ? "is its CRD installed?" : kube::describe(response)));
+    }
+    return place->second;
+  }
+
+  Cluster& cluster_;
+  std::string namespace_;
+  std::vector<std::string>& notes_;
+  std::map<std::string, Json> schemas_;
+  std::set<std::pair<rules::Kind, std::string>> seen_;
+  std::set<std::string> ignored_;
+  AppliedManifests applied_;
+};
+
+}  // namespace
+
+Result<std::vector<kube::Document>> read_manifests(const std::vector<std::string>& paths) {
+  std::vector<kube::Document> all;
+  for (const std::string& path : paths) {
+    for (const auto& file : files_of(path)) {
+      auto documents = kube::read_documents(file);
+      if (!documents) return failure(documents.error());
+      std::move(documents->begin(), documents->end(), std::back_inserter(all));
+    }
+  }
+  if (std::none_of(all.begin(), all.end(), [](const auto& each) { return custom_kind_of(each.value).has_value(); })) {
+    return failure(
+        fmt::format("there is no NVIDIADriver, ClusterPolicy or RolloutPolicy in {}", fmt::join(paths, ", ")));
+  }
+  return all;
+}
+
+Result<AppliedManifests> as_applied(Cluster& cluster, const std::vector<kube::Document>& documents,
+                                    const std::string& operator_namespace, std::vector<std::string>& notes) {
+  ManifestReader reader(cluster, operator_namespace, notes);
+  for (const kube::Document& document : documents) {
+    if (const auto added = reader.add(document); !added) return failure(added.error());
+  }
+  return reader.finish();
+}
+
+}  // namespace gpufleet::cli

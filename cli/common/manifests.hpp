@@ -1,0 +1,22 @@
+#pragma once
+
+#include "cli/common/cluster.hpp"
+#include "kube/documents.hpp"
+
+namespace gpufleet::cli {
+
+/// The documents of these files, and of the .yaml, .yml and .json files directly in these folders.
+/// It fails unless one of them is an NVIDIADriver, ClusterPolicy or RolloutPolicy.
+Result<std::vector<kube::Document>> read_manifests(const std::vector<std::string>& paths);
+
+struct AppliedManifests {
+  /// NVIDIADrivers, ClusterPolicies, RolloutPolicies and the ConfigMaps of the operator's namespace, as they would be.
+  std::vector<rules::ObjectPtr> objects;
+  std::set<std::string> secrets;  // the names of those in the operator's namespace
+};
+
+/// Reads the live objects and their schemas; it writes nothing. A mistake is named with its file, line and field.
+Result<AppliedManifests> as_applied(Cluster& cluster, const std::vector<kube::Document>& documents,
+                                    const std::string& operator_namespace, std::vector<std::string>& notes);
+
+}  // namespace gpufleet::cli

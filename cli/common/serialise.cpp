@@ -1,0 +1,10 @@
+#include "cli/common/reports.hpp"
+#include "kube/documents.hpp"
+
+namespace gpufleet::cli {
+
+std::string serialise(const Json& value, std::string_view format) {
+  return format == "yaml" ? kube::to_yaml(value) : value.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace gpufleet::cli

@@ -1,0 +1,132 @@
+#include <fmt/format.h>
+
+#include <iostream>
+
+#include "cli/common/feed.hpp"
+#include "cli/common/manifests.hpp"
+#include "cli/common/reports.hpp"
+#include "cli/common/tenants.hpp"
+#include "informers/watcher.hpp"
+
+namespace gpufleet::cli {
+namespace {
+
+struct PlanOptions : ClusterOptions {
+  std::vector<std::string> files;
+  std::string manager_image;
+  bool all = false;
+};
+
+/// The controller's DRIVER_MANAGER_IMAGE, or empty.
+std::string deployed_manager_image(Cluster& cluster, const std::string& home) {
+  for (const Json& deployment : cluster.list(deployments, home, own_deployments_query).value_or(Json())) {
+    for (const Json& container : at(deployment, {"spec", "template", "spec", "containers"})) {
+      for (const Json& variable : at(container, {"env"})) {
+        if (text_at(variable, {"name"}) == "DRIVER_MANAGER_IMAGE") return text_at(variable, {"value"});
+      }
+    }
+  }
+  return "";
+}
+
+/// It is part of the digest of a driver that names no manager image.
+std::string manager_image_for(Cluster& cluster, const std::string& home, const std::vector<rules::ObjectPtr>& objects,
+                              std::vector<std::string>& notes) {
+  const auto relies_on_it = [](const rules::ObjectPtr& object) {
+    if (object->kind == rules::Kind::nvidia_driver) return text_at(object->body, {"spec", "manager", "image"}).empty();
+    return object->kind == rules::Kind::cluster_policy &&
+           rules::read_cluster_settings(*object).mode == rules::Mode::cluster_policy &&
+           text_at(object->body, {"spec", "driver", "manager", "image"}).empty();
+  };
+  std::set<std::string> reliant;
+  for (const rules::ObjectPtr& object : objects) {
+    if (relies_on_it(object)) reliant.insert(object->uid);
+  }
+  if (reliant.empty()) return rules::plan::unknown_manager_image;
+  if (std::string image = deployed_manager_image(cluster, home); !image.empty()) return image;
+  notes.emplace_back(
+      "the controller's DRIVER_MANAGER_IMAGE cannot be read from its Deployment, and is taken to be "
+      "the one that runs now; --manager-image sets it");
+  for (const rules::ObjectPtr& object : objects) {
+    if (object->kind != rules::Kind::daemon_set || !reliant.contains(rules::LiveSet(object).controller_uid)) continue;
+    if (std::string image = rules::plan::manager_image_of(*object); !image.empty()) return image;
+  }
+  return rules::plan::unknown_manager_image;
+}
+
+/// Asks only for the metadata of the Secrets that the files' drivers name.
+std::set<std::string> missing_secrets(Cluster& cluster, const std::string& home, const AppliedManifests& applied,
+                                      std::vector<std::string>& notes) {
+  std::set<std::string> named;
+  for (const rules::ObjectPtr& object : applied.objects) named.merge(rules::plan::secrets_named_by(object));
+  std::set<std::string> missing;
+  for (const std::string& name : named) {
+    if (applied.secrets.contains(name)) continue;
+    const kube::Response response = cluster.send(
+        {.path = kube::resource_of(rules::Kind::secret).path(home, name), .accept = informers::metadata_type});
+    if (response.status == 404) {
+      missing.insert(name);
+    } else if (!response.ok()) {
+      notes.push_back(
+          fmt::format("Secret {} is taken to exist: {}", name,
+                      response.status == 403 ? "these credentials may not look" : kube::describe(response)));
+    }
+  }
+  return missing;
+}
+
+Result<Json> plan_of(Cluster& cluster, const PlanOptions& options) {
+  const auto documents = read_manifests(options.files);
+  if (!documents) return failure(documents.error());
+  const std::string home = cluster.operator_namespace(options.namespace_name);
+  std::vector<std::string> notes;
+  const auto applied = as_applied(cluster, *documents, home, notes);
+  if (!applied) return failure(applied.error());
+  const auto updates = Feed(cluster, home).list();
+  if (!updates) return failure(updates.error());
+
+  std::vector<rules::ObjectPtr> objects = applied->objects;
+  for (const rules::Update& update : *updates) {
+    if (const auto* object = std::get_if<rules::ObjectPtr>(&update.object)) objects.push_back(*object);
+  }
+  const std::string manager =
+      options.manager_image.empty() ? manager_image_for(cluster, home, objects, notes) : options.manager_image;
+  rules::plan::Survey survey(home, manager, missing_secrets(cluster, home, *applied, notes));
+  for (const rules::Update& update : *updates) survey.apply(update);
+  const auto tenants = [&](const std::set<std::string>& nodes, bool draining) {
+    return read_tenants(cluster, nodes, draining, notes);
+  };
+  auto plan = rules::plan::make_plan(survey, applied->objects, tenants, cluster.transport().wall_now());
+  for (const std::string& note : notes) {
+    if (plan) (*plan)["notes"].push_back(note);
+  }
+  return plan;
+}
+
+Result<int> print_plan(Cluster& cluster, const PlanOptions& options) {
+  return plan_of(cluster, options).map([&](const Json& plan) {
+    std::cout << (options.output.empty() ? plan_page(plan, Terminal::of_stdout(), options.all).text()
+                                         : serialise(plan, options.output));
+    return at(plan, {"conflict"}).is_null() && at(plan, {"problems"}).empty() ? 0 : exit_stopped;
+  });
+}
+
+Command plan_command() {
+  const auto options = std::make_shared<PlanOptions>();
+  return {
+      "plan", "Show what applying manifests would do to the cluster, without a write",
+      "gpufleet plan -f driver.yaml   # exit code 3: a conflict, or a driver that cannot run\n"
+      "gpufleet plan -f driver.yaml -o json | jq .summary\n"
+      "helm template gpufleet deploy/helm/gpufleet -f values.yaml | gpufleet plan -f -",
+      options->after(
+          {{"-f,--filename", "A YAML or JSON file, a folder of them, or - for standard input", &options->files, true},
+           {"--all", "List every node, pod and batch", &options->all},
+           {"--manager-image", "The controller's DRIVER_MANAGER_IMAGE; by default it is looked up",
+            &options->manager_image}}),
+      [options] { return with_cluster(*options, [&](Cluster& cluster) { return print_plan(cluster, *options); }); }};
+}
+
+const Registration plan_registration(plan_command);
+
+}  // namespace
+}  // namespace gpufleet::cli

@@ -1,0 +1,161 @@
+#include <fmt/format.h>
+
+#include <iostream>
+#include <thread>
+
+#include "cli/common/feed.hpp"
+#include "cli/common/reports.hpp"
+#include "rules/plan/progress.hpp"
+
+namespace gpufleet::cli {
+namespace {
+
+using rules::plan::Ending;
+
+constexpr Duration frame_time{200};
+/// A failure may be older than the change that mends it, and be gone as soon as the controller has looked.
+constexpr std::chrono::seconds failure_grace{2};
+
+struct StatusOptions : ClusterOptions {
+  std::vector<std::string> drivers;
+  bool watch = false;
+  bool wait = false;
+  std::string timeout;
+};
+
+/// Shows each new status: in place on a terminal, and otherwise as lines or documents that only add.
+class StatusView {
+ public:
+  explicit StatusView(const StatusOptions& options) : options_(options) {}
+
+  void show(const Json& status, const std::string& trouble, WallTime now, bool last) {
+    const Terminal terminal = Terminal::of_stdout();
+    if (options_.output.empty() && terminal.interactive) {
+      Page page = status_page(status, terminal, now);
+      if (!trouble.empty()) page.put_first("Out of date: " + trouble, Tone::bad);
+      std::cout << screen_.redraw(page, terminal, last) << std::flush;
+      return;
+    }
+    if (std::exchange(trouble_, trouble) != trouble && !trouble.empty()) std::cerr << "gpufleet: " << trouble << '\n';
+    if (options_.output.empty()) {
+      add_lines(status, now);
+      if (last) std::cout << '\n' << status_page(status, terminal, now).text();
+    } else if (options_.watch ? status != shown_ : last) {
+      std::cout << (options_.watch && options_.output == "yaml" ? "---\n" : "") << serialise(status, options_.output);
+      shown_ = status;
+    }
+    std::cout.flush();
+  }
+
+ private:
+  void add_lines(const Json& status, WallTime now) {
+    std::vector<std::string> lines = status_lines(status);
+    for (const std::string& line : lines) {
+      if (std::find(lines_.begin(), lines_.end(), line) == lines_.end())
+        std::cout << format_time(now) << ' ' << line << '\n';
+    }
+    lines_ = std::move(lines);
+  }
+
+  const StatusOptions& options_;
+  Screen screen_;
+  std::vector<std::string> lines_;
+  Json shown_;
+  std::string trouble_;
+};
+
+/// Decides when --wait and --timeout end the command.
+class StatusWait {
+ public:
+  StatusWait(bool for_end, Duration timeout, SteadyTime now) : for_end_(for_end), timeout_(timeout), began_(now) {}
+
+  std::optional<int> exit_code(const Json& status, bool fresh, SteadyTime now) {
+    const Ending ending = for_end_ && fresh ? rules::plan::ending_of(status) : Ending::none;
+    if (ending == Ending::complete) return 0;
+    if (ending != Ending::stopped) last_hope_ = now;
+    if (now - last_hope_ >= failure_grace) return exit_stopped;
+    if (timeout_ == Duration{} || now - began_ < timeout_) return std::nullopt;
+    if (ending == Ending::stopped) return exit_stopped;
+    return for_end_ ? exit_timed_out : 0;
+  }
+
+ private:
+  bool for_end_;
+  Duration timeout_;
+  SteadyTime began_;
+  SteadyTime last_hope_ = began_;
+};
+
+Result<int> follow_status(Cluster& cluster, Feed& feed, rules::plan::Survey& survey, Json status,
+                          const StatusOptions& options, Duration timeout) {
+  const kube::Transport& clock = cluster.transport();
+  StatusView view(options);
+  StatusWait wait(options.wait, timeout, clock.steady_now());
+  // The lists have only just been made, so they count as fresh before the watches are up.
+  Feed::News news{.fresh = true};
+  for (bool watching = false; std::cout; watching = true) {
+    if (options.wait && at(status, {"drivers"}).empty())
+      return failure("there is no NVIDIADriver or ClusterPolicy to wait for");
+    const auto code = wait.exit_code(status, news.fresh, clock.steady_now());
+    view.show(status, news.fresh ? "" : news.trouble, clock.wall_now(), code.has_value());
+    if (code == exit_stopped) std::cerr << "gpufleet: the rollout has stopped: " << text_at(status, {"phase"}) << '\n';
+    if (code == exit_timed_out) std::cerr << "gpufleet: the rollout did not end within " << options.timeout << '\n';
+    if (code) return *code;
+    if (!watching) feed.watch();
+    std::this_thread::sleep_for(frame_time);
+    news = feed.take();
+    if (news.denied) return failure(news.trouble);
+    if (news.updates.empty()) continue;
+    for (const rules::Update& update : news.updates) survey.apply(update);
+    survey.resolve();
+    auto latest = rules::plan::progress_of(survey, options.drivers, clock.wall_now());
+    if (!latest) return failure(latest.error());
+    status = std::move(*latest);
+  }
+  return exit_failed;
+}
+
+Result<int> show_status(Cluster& cluster, const StatusOptions& options, Duration timeout) {
+  rules::plan::Survey survey(cluster.operator_namespace(options.namespace_name), rules::plan::unknown_manager_image);
+  Feed feed(cluster, survey.operator_namespace());
+  const WallTime now = cluster.transport().wall_now();
+  const auto status = feed.list().and_then([&](const std::vector<rules::Update>& updates) {
+    for (const rules::Update& update : updates) survey.apply(update);
+    survey.resolve();
+    return rules::plan::progress_of(survey, options.drivers, now);
+  });
+  if (!status) return failure(status.error());
+  if (options.watch || options.wait) return follow_status(cluster, feed, survey, *status, options, timeout);
+  std::cout << (options.output.empty() ? status_page(*status, Terminal::of_stdout(), now).text()
+                                       : serialise(*status, options.output));
+  return 0;
+}
+
+int run_status(StatusOptions& options) {
+  auto timeout = options.timeout.empty() || options.timeout == "0" ? Duration{} : parse_duration(options.timeout);
+  if (!options.timeout.empty() && !options.wait && !options.watch) timeout = failure("it needs --wait or --watch");
+  if (!timeout) {
+    std::cerr << "gpufleet: --timeout: " << timeout.error() << '\n';
+    return exit_usage;
+  }
+  for (std::string& driver : options.drivers) driver = bare_name(driver);
+  return with_cluster(options, [&](Cluster& cluster) { return show_status(cluster, options, *timeout); });
+}
+
+Command status_command() {
+  const auto options = std::make_shared<StatusOptions>();
+  return {"status", "Show how far each driver's rollout is, and what blocks it",
+          "gpufleet status\n"
+          "gpufleet status --watch\n"
+          "gpufleet status main --wait --timeout 2h   # exit code 0: complete, 3: stopped, 4: timed out",
+          options->after({{"driver", "The NVIDIADrivers or ClusterPolicy to show; by default all", &options->drivers},
+                          {"-w,--watch", "Keep showing changes", &options->watch},
+                          {"--wait", "Return when the rollout is complete or has stopped", &options->wait},
+                          {"--timeout", "The longest to wait or watch, such as 90s or 2h", &options->timeout}}),
+          [options] { return run_status(*options); }};
+}
+
+const Registration status_registration(status_command);
+
+}  // namespace
+}  // namespace gpufleet::cli

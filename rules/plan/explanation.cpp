@@ -1,0 +1,126 @@
+#include "rules/plan/explanation.hpp"
+
+#include <fmt/format.h>
+
+#include "rules/flight.hpp"
+#include "rules/names.hpp"
+#include "rules/need.hpp"
+#include "rules/node_step.hpp"
+#include "rules/plan/plan.hpp"
+#include "rules/plan/progress.hpp"
+
+namespace gpufleet::rules::plan {
+namespace {
+
+constexpr const char* no_gpu_found = "Node Feature Discovery has labelled no NVIDIA GPU on it";
+
+std::string why_claimed(const Survey& survey, const std::string& name) {
+  const Driver driver = read_nvidia_driver(survey.object(Kind::nvidia_driver, name), {});
+  std::vector<std::string> pairs;
+  for (const auto& [key, value] : driver.node_selector) pairs.push_back(fmt::format("{}={}", key, value));
+  const std::string selector = fmt::format("{}", fmt::join(pairs, ","));
+  if (driver.is_default) {
+    return fmt::format("no other NVIDIADriver selects it, and {} is the default{}", name,
+                       selector.empty() ? "" : " within " + selector);
+  }
+  if (selector.empty()) return fmt::format("NVIDIADriver {} has no nodeSelector, so it takes every GPU node", name);
+  return fmt::format("the nodeSelector of NVIDIADriver {} matches it: {}", name, selector);
+}
+
+std::string why_owned(const Survey& survey, const NodeFacts& facts) {
+  const FleetSummary& summary = survey.fleet().summary();
+  if (facts.assignment.operands == Operands::no_gpu) return no_gpu_found;
+  if (summary.mode == Mode::disabled) return "the ClusterPolicy has driver.enabled: false, so nodes stay as they are";
+  if (summary.mode == Mode::cluster_policy) return "the ClusterPolicy serves every GPU node: useNvidiaDriverCRD is off";
+  if (summary.verdict.freeze == Verdict::Freeze::all_owners) return "no owner can change: " + summary.verdict.message;
+  const auto claimants = survey.fleet().claimants(facts.node->name);
+  if (claimants.size() > 1) {
+    return fmt::format("it stays as it is, because several NVIDIADrivers select it: {}", fmt::join(claimants, ", "));
+  }
+  const std::string claimant = claimants.empty() ? "" : claimants.front();
+  const std::string why =
+      claimant.empty() ? "no NVIDIADriver selects it, and no default takes it" : why_claimed(survey, claimant);
+  if (claimant == wanted_owner(facts)) return why;
+  const bool frozen = summary.verdict.freeze != Verdict::Freeze::none;
+  return why +
+         (frozen ? "; but no owner changes during a conflict: " + summary.verdict.message : "; it stays as it is");
+}
+
+Json running_driver(const NodeFacts& facts) {
+  const PodPtr pod = driver_pod(facts);
+  if (!pod) return nullptr;
+  return {{"pod", pod->name},    {"daemonSet", pod->daemon_set}, {"image", pod->image},    {"digest", pod->digest},
+          {"ready", pod->ready}, {"restarts", pod->restarts},    {"trouble", pod->trouble}};
+}
+
+Json wanted_driver(const NodeFacts& facts) {
+  const PoolViewPtr& pool = facts.assignment.pool;
+  if (!pool || facts.assignment.stay || turned_off(facts)) return nullptr;
+  const TemplateFacts wanted = pool->target ? pool->target->facts : TemplateFacts{};
+  return {{"daemonSet", pool->name}, {"image", wanted.image}, {"digest", wanted.digest}};
+}
+
+std::string why_left_alone(const NodeFacts& facts) {
+  const Labels& labels = facts.node->labels;
+  if (turned_off(facts)) {
+    const std::string key =
+        labels.get(label::deploy_operands) == "false" ? label::deploy_operands : facts.assignment.pool->deploy_label;
+    return fmt::format("its driver is turned off by the label {}={}", key, labels.get(key));
+  }
+  return labels.is_true(label::upgrade_skip) ? fmt::format("it is skipped by the label {}", label::upgrade_skip) : "";
+}
+
+std::string advice_for(const NodeFacts& facts, const NodeReport& report) {
+  if (report.state != UpgradeState::failed) return "";
+  if (report.skipped) return fmt::format("it stays cordoned; remove the label {} to let it retry", label::upgrade_skip);
+  if (will_retry(facts)) return "it is about to try again";
+  const bool blocked = Flight::of(*facts.node).value_or(Flight{}).failure == Flight::Failure::eviction;
+  return fmt::format("it keeps its slot, and tries again {}when the driver's spec changes or on `gpufleet retry {}`",
+                     blocked ? "after a pause, " : "", facts.node->name);
+}
+
+void add_queue(Json& node, const Survey& survey, const NodeFacts& facts) {
+  const auto ledgers = survey.ledgers();
+  const Ledger& ledger = ledgers.at(facts.assignment.driver->id);
+  const auto place = ledger.queue().find({facts.node->name, facts.node->uid});
+  node["queue"] = {{"length", ledger.queue().size()}};
+  // A RolloutPolicy may choose another order.
+  if (!ledger.driver()->limits.governed) node["queue"]["position"] = std::distance(ledger.queue().begin(), place) + 1;
+  if (!text_at(node, {"waitingFor"}).empty()) return;
+  const Json blocks = slot_blocks(survey, ledger);
+  node["waitingFor"] = blocks.empty() ? "waiting for the controller to give it a slot" : blocks[0]["message"];
+}
+
+}  // namespace
+
+Json explain_node(const Survey& survey, const std::string& name, WallTime now) {
+  const auto found = survey.nodes().find(name);
+  if (found == survey.nodes().end()) return {{"name", name}, {"gpu", false}, {"ownerReason", no_gpu_found}};
+  const NodeFacts& facts = found->second;
+  const NodeReport report = report_of(facts);
+  const auto flight = report.holds_slot ? Flight::of(*facts.node) : std::nullopt;
+  const bool cordoned_by_us = report.holds_slot && !facts.node->annotations.is_true(annotation::cordoned_before);
+  Json node{{"name", name},
+            {"gpu", facts.assignment.operands != Operands::no_gpu},
+            {"owner", present_owner(facts)},
+            {"wantedOwner", wanted_owner(facts)},
+            {"ownerReason", why_owned(survey, facts)},
+            {"running", running_driver(facts)},
+            {"wanted", wanted_driver(facts)},
+            {"upToDate", report.settled},
+            {"action", action_of(facts)},
+            {"cause", cause_of(facts)},
+            {"state", name_of(report.state)},
+            {"since", flight ? Json(format_time(flight->since)) : Json()},
+            {"ready", facts.node->ready},
+            {"cordoned", facts.node->unschedulable},
+            {"cordonedForUpgrade", facts.node->unschedulable && cordoned_by_us},
+            {"excluded", why_left_alone(facts)},
+            {"waitingFor", waiting_for(facts, now)},
+            {"queue", nullptr},
+            {"advice", advice_for(facts, report)}};
+  if (report.wants_slot) add_queue(node, survey, facts);
+  return node;
+}
+
+}  // namespace gpufleet::rules::plan
