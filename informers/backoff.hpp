@@ -6,7 +6,7 @@
 
 namespace gpufleet::informers {
 
-/// Pauses that double from a quarter of a second to 15 s, plus up to as much again at random. Two minutes without a
+/// Pauses that double from a quarter of a second to 8 s, plus up to as much again at random. Two minutes without a
 /// failure start it afresh; a success does not, since a list that works may be followed by a watch that never does.
 class Backoff {
  public:
@@ -22,7 +22,7 @@ class Backoff {
 
  private:
   static constexpr Duration first{250};
-  static constexpr Duration longest = std::chrono::seconds(15);
+  static constexpr Duration longest = std::chrono::seconds(8);
   static constexpr Duration calm = std::chrono::minutes(2);
 
   Duration step_ = first;

@@ -26,6 +26,12 @@ bool leaves_version_usable(const kube::Response& response) {
   return status == 0 || response.ok() || status == 401 || status == 403 || status == 429 || status == 503;
 }
 
+spdlog::level::level_enum level_of_failure(std::string_view cause, bool quiet) {
+  if (cause == "denied" || cause == "malformed") return spdlog::level::err;
+  if (quiet) return spdlog::level::debug;
+  return cause == "expired" ? spdlog::level::info : spdlog::level::warn;
+}
+
 }  // namespace
 
 Watcher::Watcher(kube::Transport& transport, Collection& collection, WatchOptions options)
@@ -121,7 +127,7 @@ void Watcher::on_connected() {
   const auto caught_up = [this] {
     phase_ = Phase::watching;
     interrupted_ = false;
-    if (!std::exchange(reported_, {}).empty()) spdlog::info("watching {} again", options_.resource);
+    if (!std::exchange(reported_, {}).empty() && !options_.quiet) spdlog::info("watching {} again", options_.resource);
     check_silence();
     if (phase_ == Phase::watching) set_fresh(true);
   };
@@ -182,12 +188,12 @@ void Watcher::fail(std::string_view cause, const std::string& message, Resume re
   interrupted_ = true;
   // A refusal is worded differently for a list and a watch, and other messages hold times and versions.
   if (std::exchange(reported_, cause) != cause) {
-    const auto level = cause == "denied" || cause == "malformed" ? spdlog::level::err : spdlog::level::warn;
-    spdlog::log(cause == "expired" ? spdlog::level::info : level, "cannot list and watch {}, will try again: {}",
+    spdlog::log(level_of_failure(cause, options_.quiet), "cannot list and watch {}, will try again: {}",
                 options_.resource, message);
   }
   if (options_.metrics != nullptr) options_.metrics->watch_restarted(options_.resource, cause);
-  set_timer(backoff_.next(transport_, retry_after), [this, resume] { resume == Resume::list ? list() : watch(); });
+  Backoff& backoff = cause == "expired" ? expiry_backoff_ : backoff_;
+  set_timer(backoff.next(transport_, retry_after), [this, resume] { resume == Resume::list ? list() : watch(); });
   set_fresh(false);
 }
 

@@ -18,6 +18,8 @@ struct WatchOptions {
   bool metadata_only = false;
   /// A 404 to the first list means that this cluster has no such kind: it counts as empty, and nothing more is asked.
   bool may_be_unserved = false;
+  /// For one of many like it: an outage, which the other watches report too, is logged only for debugging.
+  bool quiet = false;
   metrics::Metrics* metrics = nullptr;
   std::function<void()> freshness_changed;
   /// Told each resourceVersion that the watch, as opposed to a list, has reached.
@@ -75,6 +77,7 @@ class Watcher {
   kube::Transport::Handle timer_ = 0;
   LineFramer framer_;
   Backoff backoff_;
+  Backoff expiry_backoff_;  // its own, since a 410 is how a server that is back from an outage greets every watch
   std::string version_;
   std::string watched_from_;
   SteadyTime watched_since_;

@@ -35,6 +35,7 @@ class NodeReading : public std::enable_shared_from_this<NodeReading> {
                  {.resource = "the pods of node " + query_.node,
                   .path = kube::pods.path(),
                   .selector = NodePodLister::selector_for(query_.node),
+                  .quiet = true,
                   .progressed = [this](std::uint64_t version) { query_.not_before = version; },
                   .list = [this] { list(); }}) {}
 

@@ -168,7 +168,7 @@ TEST_F(Watching, ABadObjectInAListNeitherBlocksOthersNorSeemsDeleted) {
 
 TEST_F(Watching, AServerThatEndsEveryWatchAtOnceIsAskedEverMoreRarely) {
   start_with("nodes", {});
-  for (const Duration pause : {250ms, 500ms, 1000ms, 2000ms, 4000ms, 8000ms, 15000ms, 15000ms}) {
+  for (const Duration pause : {250ms, 500ms, 1000ms, 2000ms, 4000ms, 8000ms, 8000ms}) {
     transport.finish("/nodes?watch", {.status = 200});
     transport.pass(pause - 1ms);
     EXPECT_THAT(transport.open("/nodes?"), IsEmpty());
@@ -180,6 +180,17 @@ TEST_F(Watching, AServerThatEndsEveryWatchAtOnceIsAskedEverMoreRarely) {
   transport.finish("/nodes?watch", {.error = "connection reset"});
   transport.pass(250ms);
   EXPECT_EQ(transport.open("/nodes?").size(), 1U);
+}
+
+TEST_F(Watching, TheRelistAfterALongOutageDoesNotWaitOutItsBackOff) {
+  start_with("nodes", {});
+  for (int attempt = 0; attempt < 8; ++attempt) {
+    transport.finish("/nodes?watch", {.error = "connection refused"});
+    transport.pass(8s);
+  }
+  transport.feed("/nodes?watch", expired_line);
+  transport.pass(250ms);
+  EXPECT_THAT(node_request(), HasSubstr("limit="));
 }
 
 TEST_F(Watching, ARefusalIsLoggedOnceAndNamesTheResource) {
