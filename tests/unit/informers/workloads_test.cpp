@@ -87,8 +87,9 @@ TEST_F(Reading, ReadsAheadOfTheCacheWaitForTwoConsistentListsOrForThePodWatch) {
 
 TEST_F(Reading, AVersionTooLargeForTheCacheFallsBackToAConsistentList) {
   read({"n", 20});
-  transport.finish(all_pods,
-                   {.status = 504, .body = R"({"details": {"causes": [{"reason": "ResourceVersionTooLarge"}]}})"});
+  transport.finish(all_pods, {.status = 504,
+                              .body = R"({"details": {"causes": [{"reason": "ResourceVersionTooLarge"}]}})",
+                              .retry_after = 1s});
   EXPECT_THAT(open_lists(), ElementsAre("n"));
   EXPECT_THAT(answers, IsEmpty());
 }
