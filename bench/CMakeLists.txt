@@ -1,2 +1,5 @@
 gpufleet_target(fleet_bench PROGRAM SOURCES fleet/*.cpp LINK lab)
 add_dependencies(fleet_bench gpufleet)
+add_subdirectory(synthetic)
+add_subdirectory(micro)
+add_subdirectory(controller)

@@ -1,0 +1,1 @@
+gpufleet_target(controller_bench PROGRAM LINK synthetic actors CLI11::CLI11)

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <functional>
+#include <set>
+
+#include "bench/synthetic/objects.hpp"
+
+namespace gpufleet::bench {
+
+/// The state of a cluster, with a DaemonSet controller and kubelets that act at once. It keeps no history, validates
+/// nothing and sets no defaults: only the cost of the controller is of interest here.
+class SyntheticCluster {
+ public:
+  using Objects = std::map<std::string, Json>;  // by name
+
+  std::uint64_t version() const { return version_; }
+
+  void add_node(const std::string& group);
+  const std::vector<SyntheticNode>& nodes() const { return nodes_; }
+  /// A merge patch. Returns the HTTP status.
+  int patch_node(std::size_t index, const Json& patch);
+  void heartbeat(std::size_t index);
+
+  /// Empty if the node has no driver pod.
+  std::string pod_text(std::size_t node) const;
+  void delete_pod(std::size_t node);
+  /// A pod in the operator's namespace that is neither a driver nor a validator. It is announced, but not listed.
+  void announce_unrelated_pod(std::size_t serial);
+
+  /// Objects of any other kind.
+  const Objects& all(const std::string& plural) { return objects_[plural]; }
+  const Json& put(const std::string& plural, Json object);
+  void erase(const std::string& plural, const std::string& name);
+
+  /// Whether so many nodes are upgrade-done, and every driver pod has this version.
+  bool settled(std::size_t count, std::string_view driver_version) const;
+  std::size_t cordons() const { return cordons_; }
+
+  /// Told of every change.
+  std::function<void(const std::string& plural, std::string_view type, std::string_view object)> changed =
+      [](const auto&...) {};
+  /// While false, new driver pods stay pending.
+  bool pods_start = true;
+
+ private:
+  /// One template of one DaemonSet, prepared for making pods.
+  struct PodPattern {
+    std::string daemon_set;
+    StringMap node_selector;
+    std::string image;
+    std::string metadata;  // members, without braces
+    std::string spec;
+  };
+  struct DriverPod {
+    std::shared_ptr<const PodPattern> pattern;
+    std::uint64_t born = 0;
+    std::uint64_t version = 0;
+    bool ready = false;
+  };
+
+  const Json& store(const std::string& plural, Json object);
+  void run_daemon_set(Json daemon_set);
+  std::string record_revision(const Json& daemon_set, const Json& owners);
+  void place_pod(std::size_t node);
+  void announce_pod(std::size_t node, std::string_view type);
+
+  std::uint64_t version_ = 1;
+  std::vector<SyntheticNode> nodes_;
+  std::vector<DriverPod> pods_;  // by node
+  std::map<std::string, Objects> objects_;
+  std::map<std::string, std::shared_ptr<const PodPattern>> patterns_;  // by pool label
+  std::map<std::string, std::set<std::size_t>> pool_nodes_;
+  std::size_t done_ = 0;
+  std::size_t cordons_ = 0;
+};
+
+}  // namespace gpufleet::bench

@@ -1,0 +1,119 @@
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <fstream>
+
+#include "bench/controller/scenarios.hpp"
+#include "bench/controller/subject.hpp"
+
+namespace gpufleet::bench {
+namespace {
+
+constexpr const char* simulation_notice =
+    "Simulated: the real informers and actors against a synthetic server that answers at once, with no HTTP or TLS.\n"
+    "CPU and memory are the controller's alone; wall times include the server.";
+
+struct Plan {
+  std::vector<std::size_t> nodes{5'000, 50'000};
+  std::vector<std::size_t> drivers{1, 200};
+  std::size_t pods = 200'000;
+  std::size_t rollouts = 100;
+  std::string json_file;
+};
+
+struct Line {
+  const char* key;
+  const char* title;
+  int decimals;
+};
+
+constexpr std::array<Line, 13> fleet_lines{{{"nodes", "Nodes", 0},
+                                            {"drivers", "Drivers", 0},
+                                            {"onboarding_s", "Onboarding, wall (s)", 2},
+                                            {"onboarding_cpu_s", "Onboarding, CPU (s)", 2},
+                                            {"cpu_growth", "  against the fewest nodes (times)", 1},
+                                            {"onboarding_requests_per_node", "Onboarding, requests for each node", 2},
+                                            {"new_driver_ms", "New driver until its 10 nodes are owned (ms)", 0},
+                                            {"first_cordon_ms", "New version until the first cordon (ms)", 0},
+                                            {"new_version_cpu_s", "New version until all are queued, CPU (s)", 2},
+                                            {"heartbeat_cpu_us", "One heartbeat, CPU (microseconds)", 1},
+                                            {"idle_cpu_percent", "Idle, CPU (% of a core)", 3},
+                                            {"idle_and_heartbeat_requests", "Requests from heartbeats or idling", 0},
+                                            {"peak_mib", "Peak memory (MiB)", 1}}};
+
+Json measure_fleets(Plan plan) {
+  std::sort(plan.nodes.begin(), plan.nodes.end());
+  Json fleets = Json::array();
+  for (const std::size_t drivers : plan.drivers) {
+    const std::size_t smallest = fleets.size();
+    for (const std::size_t nodes : plan.nodes) {
+      fmt::print(stderr, "measuring {} nodes with {} driver{}\n", nodes, drivers, drivers == 1 ? "" : "s");
+      fleets.push_back(measure_fleet(nodes, drivers));
+      const auto cpu = [&](std::size_t index) { return fleets[index]["onboarding_cpu_s"].get<double>(); };
+      fleets.back()["cpu_growth"] = cpu(fleets.size() - 1) / cpu(smallest);
+    }
+  }
+  return fleets;
+}
+
+void run_plan(const Plan& plan) {
+  std::ofstream file;
+  if (!plan.json_file.empty()) {
+    file.open(plan.json_file);
+    if (!file) throw std::runtime_error("cannot write " + plan.json_file);
+  }
+  const auto figure = [](const Json& figures, const char* key) { return figures.at(key).get<double>(); };
+  Json results{{"simulated", true}, {"fleets", measure_fleets(plan)}};
+  fmt::print("{}\n\n", simulation_notice);
+  for (const auto& line : fleet_lines) {
+    fmt::print("{:<46}", line.title);
+    for (const Json& fleet : results["fleets"]) fmt::print("{:>10.{}f}", figure(fleet, line.key), line.decimals);
+    fmt::print("\n");
+  }
+  if (plan.pods > 0) {
+    const Json& pods = results["unrelated_pods"] = measure_unrelated_pods(plan.pods);
+    fmt::print("\n{} unrelated pods in the operator's namespace: {:.1f} MiB before, {:.1f} MiB after\n", plan.pods,
+               figure(pods, "before_mib"), figure(pods, "after_mib"));
+  }
+  if (plan.rollouts > 0) {
+    const Json& rollouts = results["rollouts"] = measure_rollouts(plan.rollouts);
+    fmt::print(
+        "{} rollouts of {} nodes: {:.1f} MiB before, {:.1f} MiB after; {:.0f} microseconds of CPU and {:.1f} "
+        "requests a node\n",
+        plan.rollouts, figure(rollouts, "nodes"), figure(rollouts, "before_mib"), figure(rollouts, "after_mib"),
+        figure(rollouts, "node_upgrade_cpu_us"), figure(rollouts, "node_upgrade_requests"));
+  }
+  if (file.is_open() && !(file << results.dump(2) << '\n' << std::flush)) {
+    throw std::runtime_error("cannot write " + plan.json_file);
+  }
+}
+
+int run_benchmark(int argc, char** argv) {
+  Plan plan;
+  int socket = -1;
+  CLI::App app(std::string("What the controller itself costs, and how that grows.\n") + simulation_notice);
+  app.option_defaults()->always_capture_default();
+  app.add_option("--nodes", plan.nodes, "Sizes of fleet")->delimiter(',')->check(CLI::Range(1, 1'000'000));
+  app.add_option("--drivers", plan.drivers, "Numbers of drivers")->delimiter(',')->check(CLI::Range(1, 10'000));
+  app.add_option("--pods", plan.pods, "Unrelated pods; 0 skips this part")->check(CLI::Range(0, 10'000'000));
+  app.add_option("--rollouts", plan.rollouts, "Rollouts of a small fleet; 0 skips this part")
+      ->check(CLI::Range(0, 1000));
+  app.add_option("--json", plan.json_file, "Also write the figures to this file");
+  app.add_option("--subject-socket", socket)->group("");
+  CLI11_PARSE(app, argc, argv);
+  if (socket >= 0) run_subject(socket);
+  run_plan(plan);
+  return 0;
+}
+
+}  // namespace
+}  // namespace gpufleet::bench
+
+int main(int argc, char** argv) {
+  try {
+    return gpufleet::bench::run_benchmark(argc, argv);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "controller_bench: %s\n", error.what());
+    return 1;
+  }
+}

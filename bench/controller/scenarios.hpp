@@ -1,0 +1,14 @@
+#pragma once
+
+// Each returns its figures under names that end in their unit.
+
+#include "rules/basics.hpp"
+
+namespace gpufleet::bench {
+
+/// Onboarding, heartbeats, idling, a new driver and a new version, on one fleet.
+Json measure_fleet(std::size_t nodes, std::size_t drivers);
+Json measure_unrelated_pods(std::size_t pods);
+Json measure_rollouts(std::size_t rollouts);
+
+}  // namespace gpufleet::bench

@@ -1,0 +1,159 @@
+#include "bench/controller/server.hpp"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "kube/transport.hpp"
+
+namespace gpufleet::bench {
+namespace {
+
+/// Takes the text up to a separator off the front.
+std::string take_until(std::string_view& text, char separator) {
+  const auto part = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(text.size(), part.size() + 1));
+  return std::string(part);
+}
+
+/// The names of nodes and of their driver pods both end in the node's position.
+std::size_t node_position(const std::string& name) {
+  return std::stoul(name.substr(name.rfind('-') + 1));
+}
+
+}  // namespace
+
+struct SyntheticServer::Call {
+  explicit Call(std::string_view text)
+      : method(take_until(text, '\n')), path(take_until(text, '\n')), type(take_until(text, '\n')), body(text) {
+    std::string_view rest = path;
+    const std::string location = take_until(rest, '?');
+    while (!rest.empty()) {
+      const std::string key = take_until(rest, '=');
+      query[key] = take_until(rest, '&');
+    }
+    rest = location;
+    for (int skipped = location.starts_with("/apis/") ? 4 : 3; skipped > 0; --skipped) take_until(rest, '/');
+    for (int skipped = rest.starts_with("namespaces/") ? 2 : 0; skipped > 0; --skipped) take_until(rest, '/');
+    plural = take_until(rest, '/');
+    name = take_until(rest, '/');
+  }
+
+  std::size_t number(const char* key, std::size_t otherwise) const {
+    return query.contains(key) ? std::stoul(query.at(key)) : otherwise;
+  }
+  [[noreturn]] void refuse() const {
+    throw std::runtime_error(fmt::format("the synthetic server cannot answer {} {} ({})", method, path, type));
+  }
+
+  std::string method;
+  std::string path;
+  std::string type;
+  std::string_view body;
+  StringMap query;
+  std::string plural;
+  std::string name;
+};
+
+SyntheticServer::SyntheticServer(SyntheticCluster& cluster) : cluster_(cluster) {
+  cluster.changed = [this](const std::string& plural, std::string_view type, std::string_view object) {
+    for (const auto& [handle, watched] : watches_) {
+      if (watched != plural) continue;
+      append_frame(outbox, {.handle = handle, .type = FrameHeader::Type::chunk}, watch_line(type, object));
+    }
+  };
+}
+
+void SyntheticServer::receive(const FrameHeader& header, std::string_view payload) {
+  if (header.type == FrameHeader::Type::cancel) {
+    watches_.erase(header.handle);
+    return;
+  }
+  const Call call(payload);
+  if (call.query.contains("watch")) {
+    // A node has no workloads here, so a watch of them has nothing to tell.
+    if (!call.query.contains("fieldSelector")) watches_[header.handle] = call.plural;
+    append_frame(outbox, {.handle = header.handle, .type = FrameHeader::Type::chunk}, {});
+    return;
+  }
+  ++requests;
+  const Reply reply = answer(call);
+  if (reply.status == 409) ++conflicts;
+  append_frame(outbox, {header.handle, 0, FrameHeader::Type::response, static_cast<std::uint16_t>(reply.status)},
+               reply.body);
+}
+
+SyntheticServer::Reply SyntheticServer::answer(const Call& call) {
+  if (call.plural.empty()) return {404};  // discovery of OpenShift
+  if (call.method == "GET" && call.name.empty()) return list(call);
+  if (call.plural == "events") return {201, std::string(call.body)};
+  if (call.plural == "nodes") {
+    const std::size_t node = node_position(call.name);
+    if (call.method == "GET") return {200, cluster_.nodes().at(node).text()};
+    if (call.type != kube::merge_patch_type) call.refuse();
+    const int status = cluster_.patch_node(node, Json::parse(call.body));
+    return {status, status == 200 ? cluster_.nodes()[node].text() : ""};
+  }
+  if (call.plural == "pods") {
+    if (call.method != "DELETE") call.refuse();
+    Reply reply{200, cluster_.pod_text(node_position(call.name))};
+    if (reply.body.find('"' + call.name + '"') == std::string::npos) return {404};
+    cluster_.delete_pod(node_position(call.name));
+    return reply;
+  }
+  return write(call);
+}
+
+SyntheticServer::Reply SyntheticServer::list(const Call& call) {
+  std::string items;
+  std::string next;
+  const auto add = [&](const std::string& item) {
+    if (!item.empty()) items.append(items.empty() ? "" : ",").append(item);
+  };
+  if (call.plural == "pods" && call.query.contains("fieldSelector")) {
+    add(cluster_.pod_text(node_position(call.query.at("fieldSelector"))));
+  } else if (call.plural == "pods" || call.plural == "nodes") {
+    const std::size_t total = cluster_.nodes().size();
+    const std::size_t limit = call.number("limit", total);
+    std::size_t node = call.number("continue", 0);
+    for (std::size_t count = 0; node < total && count < limit; ++node) {
+      const std::string item = call.plural == "pods" ? cluster_.pod_text(node) : cluster_.nodes()[node].text();
+      if (!item.empty()) ++count;
+      add(item);
+    }
+    if (node < total) next = std::to_string(node);
+  } else {
+    for (const auto& [name, object] : cluster_.all(call.plural)) add(object.dump());
+  }
+  return {200, fmt::format(R"({{"metadata":{{"resourceVersion":"{}","continue":"{}"}},"items":[{}]}})",
+                           cluster_.version(), next, items)};
+}
+
+SyntheticServer::Reply SyntheticServer::write(const Call& call) {
+  const Json body = call.body.empty() ? Json() : Json::parse(call.body);
+  const auto& objects = cluster_.all(call.plural);
+  const auto found = objects.find(call.name.empty() ? text_at(body, {"metadata", "name"}) : call.name);
+  if (found == objects.end()) {
+    if (call.method != "POST" && call.type != kube::apply_patch_type) return {404};
+    return {201, cluster_.put(call.plural, body).dump()};
+  }
+  Json object = found->second;
+  const Json& expected = at(body, {"metadata", "resourceVersion"});
+  if (call.method == "POST" || (!expected.is_null() && expected != object["metadata"]["resourceVersion"])) return {409};
+  if (call.method == "DELETE") cluster_.erase(call.plural, call.name);
+  if (call.method == "DELETE" || call.method == "GET") return {200, object.dump()};
+  if (call.method == "PUT") {
+    object = body;
+  } else if (call.type != kube::json_patch_type) {
+    object.merge_patch(body);
+  } else {
+    try {
+      object = object.patch(body);
+    } catch (const Json::exception&) {
+      return {422};
+    }
+  }
+  return {200, cluster_.put(call.plural, std::move(object)).dump()};
+}
+
+}  // namespace gpufleet::bench

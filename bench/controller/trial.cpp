@@ -1,0 +1,124 @@
+#include "bench/controller/trial.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+
+namespace gpufleet::bench {
+namespace {
+
+using TrialClock = std::chrono::steady_clock;
+
+// Under the controller's limit for a silent watch, as this server never ends one.
+constexpr std::chrono::seconds trial_patience{150};
+constexpr int poll_milliseconds = 10;
+constexpr std::size_t most_delivered_kept = std::size_t{8} << 20U;
+
+}  // namespace
+
+Trial::Trial(SyntheticCluster& cluster) : server(cluster) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) != 0) throw std::system_error(errno, std::generic_category());
+  socket_ = ends[0];
+  fcntl(socket_, F_SETFD, FD_CLOEXEC);
+  std::string program = std::filesystem::read_symlink("/proc/self/exe");
+  std::string flag = fmt::format("--subject-socket={}", ends[1]);
+  const std::array<char*, 3> arguments{program.data(), flag.data(), nullptr};
+  const int error = posix_spawn(&subject_, program.c_str(), nullptr, nullptr, arguments.data(), environ);
+  close(ends[1]);
+  if (error != 0) throw std::system_error(error, std::generic_category(), "cannot start " + program);
+}
+
+Trial::~Trial() {
+  close(socket_);
+  waitpid(subject_, nullptr, 0);
+}
+
+Trial::Seconds Trial::serve_until(std::string_view what, const std::function<bool()>& reached) {
+  const auto start = TrialClock::now();
+  while (!reached()) {
+    if (TrialClock::now() - start > trial_patience)
+      throw std::runtime_error(fmt::format("gave up waiting for {}", what));
+    exchange();
+  }
+  return TrialClock::now() - start;
+}
+
+Trial::Seconds Trial::serve_for(Seconds time) {
+  const auto start = TrialClock::now();
+  return serve_until("time to pass", [&] { return TrialClock::now() - start >= time; });
+}
+
+void Trial::deliver() {
+  serve_until("the controller to read", [this] { return server.outbox.empty(); });
+}
+
+void Trial::settle(Seconds calm) {
+  auto since = TrialClock::now();
+  std::size_t requests = server.requests;
+  Seconds used = cpu();
+  serve_until("the controller to come to rest", [&] {
+    if (!server.outbox.empty() || server.requests != requests || cpu() - used > calm / 100) {
+      since = TrialClock::now();
+      requests = server.requests;
+      used = cpu();
+    }
+    return TrialClock::now() - since >= calm;
+  });
+}
+
+void Trial::exchange() {
+  std::string& outbox = server.outbox;
+  pollfd events{socket_, static_cast<short>(outbox.empty() ? POLLIN : POLLIN | POLLOUT), 0};
+  poll(&events, 1, poll_milliseconds);
+  if ((events.revents & (POLLIN | POLLHUP)) != 0) receive();
+  if (outbox.empty()) return;
+  const ssize_t sent = send(socket_, &outbox[delivered_], outbox.size() - delivered_, MSG_DONTWAIT | MSG_NOSIGNAL);
+  if (sent > 0) delivered_ += static_cast<std::size_t>(sent);
+  if (delivered_ == outbox.size() || delivered_ > std::max(most_delivered_kept, outbox.size() / 2)) {
+    outbox.erase(0, delivered_);
+    delivered_ = 0;
+  }
+}
+
+void Trial::receive() {
+  std::array<char, 65536> buffer;
+  const ssize_t size = recv(socket_, buffer.data(), buffer.size(), 0);
+  if (size <= 0) throw std::runtime_error("the controller has exited");
+  inbox_.append(buffer.data(), static_cast<std::size_t>(size));
+  std::string_view rest = inbox_;
+  for (FrameHeader header; rest.size() >= sizeof header;) {
+    std::memcpy(&header, rest.data(), sizeof header);
+    if (rest.size() < sizeof header + header.size) break;
+    server.receive(header, rest.substr(sizeof header, header.size));
+    rest.remove_prefix(sizeof header + header.size);
+  }
+  inbox_.erase(0, inbox_.size() - rest.size());
+}
+
+Trial::Seconds Trial::cpu() const {
+  clockid_t clock{};
+  timespec used{};
+  if (clock_getcpuclockid(subject_, &clock) != 0 || clock_gettime(clock, &used) != 0) {
+    throw std::runtime_error("cannot read the controller's CPU time");
+  }
+  return std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
+}
+
+double Trial::memory_mib(std::string_view field) const {
+  std::ifstream status(fmt::format("/proc/{}/status", subject_));
+  for (std::string line; std::getline(status, line);) {
+    if (line.starts_with(field)) return std::stod(line.substr(field.size())) / 1024;
+  }
+  throw std::runtime_error("cannot read the controller's memory");
+}
+
+}  // namespace gpufleet::bench
