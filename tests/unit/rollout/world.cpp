@@ -1,0 +1,223 @@
+#include "tests/unit/rollout/world.hpp"
+
+namespace gpufleet::rules::rollout {
+
+ObjectPtr policy_object(const std::string& name, const std::string& spec_json) {
+  auto object = std::make_shared<Object>();
+  object->kind = Kind::rollout_policy;
+  object->name = object->uid = name;
+  object->generation = 1;
+  object->body = {{"spec", Json::parse(spec_json)}};
+  return object;
+}
+
+WallTime utc(const std::string& rfc3339) {
+  return parse_time(rfc3339).value();
+}
+
+std::unique_ptr<Rollout> World::make_rollout() {
+  auto made = std::make_unique<Rollout>();
+  made->set_fresh(true);
+  made->set_workloads_fresh(true);
+  return made;
+}
+
+void World::send_inputs(const std::string& expecting_driver) {
+  std::vector<ObjectPtr> objects;
+  objects.reserve(policies.size());
+  for (const auto& [name, policy] : policies) objects.push_back(policy);
+  std::vector<Governed> governed;
+  for (const auto& [id, driver] : drivers) {
+    governed.push_back({driver, {}});
+    ledgers[id].set_driver(driver);
+    for (auto& [name, member] : nodes) {
+      if (id != expecting_driver || member.driver != id) continue;
+      governed.back().expected.push_back({name, member.report.epoch + 1});
+    }
+  }
+  rollout->set_inputs(objects, governed);
+}
+
+void World::add_driver(const std::string& name, const std::string& racks, std::int64_t max_parallel) {
+  auto driver = std::make_shared<DriverView>();
+  driver->id = driver->uid = name;
+  driver->revision = driver->version = "old";
+  driver->policy.auto_upgrade = true;
+  driver->policy.max_parallel = max_parallel;
+  driver->policy.max_unavailable = {100, true};
+  drivers[name] = driver;
+  send_inputs();
+  for (std::size_t index = 0; index < racks.size(); ++index) {
+    add_node(name, name + "-" + std::to_string(index), racks.substr(index, 1));
+  }
+}
+
+void World::add_node(const std::string& driver, const std::string& name, const std::string& rack) {
+  auto node = std::make_shared<Node>();
+  node->name = node->uid = name;
+  node->ready = true;
+  node->labels = Labels{{"rack", rack}};
+  nodes[name].driver = driver;
+  edit_report(name, [&](NodeReport& report) {
+    report.node = node;
+    report.state = UpgradeState::done;
+    report.settled = true;
+  });
+}
+
+void World::edit_policy(const std::string& name, const std::function<void(Object&)>& edit) {
+  auto edited = std::make_shared<Object>(*policies.at(name));
+  edit(*edited);
+  policies[name] = edited;
+  send_inputs();
+}
+
+void World::govern(const std::string& spec_json, const std::string& name) {
+  const bool added = policies.try_emplace(name, policy_object(name, spec_json)).second;
+  edit_policy(name, [&](Object& policy) {
+    policy.generation += added ? 0 : 1;
+    policy.body["spec"] = Json::parse(spec_json);
+  });
+}
+
+void World::approve(const std::string& policy) {
+  edit_policy(policy, [](Object& object) { object.body.merge_patch(approval_patch(object).value()); });
+}
+
+void World::edit_driver(const std::string& driver, const std::function<void(DriverView&)>& edit) {
+  auto edited = std::make_shared<DriverView>(*drivers.at(driver));
+  edit(*edited);
+  drivers[driver] = edited;
+  send_inputs();
+}
+
+void World::release(const std::string& driver, const std::string& revision) {
+  edit_driver(driver, [&](DriverView& view) {
+    view.revision = view.version = revision;
+    view.rolled_back = false;
+  });
+  for (const auto& [name, member] : nodes) {
+    if (member.driver == driver) outdate(name);
+  }
+}
+
+void World::add_pod(const std::string& name, const std::string& node, const StringMap& labels) {
+  auto pod = std::make_shared<Workload>();
+  pod->name = pod->uid = name;
+  pod->namespace_name = "jobs";
+  pod->node = node;
+  pod->labels = Labels(labels);
+  pod->uses_gpu = true;
+  pods[name] = pod;
+  rollout->set_workload(pod, false);
+}
+
+void World::end_pod(const std::string& name) {
+  rollout->set_workload(pods.at(name), true);
+  pods.erase(name);
+}
+
+void World::edit_report(const std::string& node, const std::function<void(NodeReport&)>& edit) {
+  Member& member = nodes.at(node);
+  edit(member.report);
+  ledgers[member.driver].record(member.report);
+  rollout->record(member.driver, member.report, now);
+  member.report.answers_grant = false;
+}
+
+void World::edit_node(const std::string& node, const std::function<void(Node&)>& edit) {
+  edit_report(node, [&](NodeReport& report) {
+    auto edited = std::make_shared<Node>(*report.node);
+    edit(*edited);
+    report.node = edited;
+  });
+}
+
+void World::outdate(const std::string& node) {
+  edit_report(node, [](NodeReport& report) {
+    report.settled = false;
+    report.wants_slot = !report.holds_slot;
+    if (report.wants_slot) report.state = UpgradeState::required;
+  });
+}
+
+void World::finish(const std::string& node) {
+  edit_report(node, [](NodeReport& report) {
+    report.state = UpgradeState::done;
+    report.holds_slot = report.wants_slot = false;
+    report.settled = true;
+    report.revision.clear();
+  });
+}
+
+void World::finish(const Names& names) {
+  for (const auto& name : names) finish(name);
+}
+
+void World::fail(const std::string& node) {
+  edit_report(node, [](NodeReport& report) { report.state = UpgradeState::failed; });
+}
+
+void World::remove(const std::string& node) {
+  const Member member = nodes.extract(node).mapped();
+  ledgers[member.driver].forget({node, member.report.epoch});
+  rollout->forget(member.driver, {node, member.report.epoch});
+}
+
+void World::start(const Decisions::Admission& permit) {
+  EXPECT_TRUE(ledgers[permit.driver].admits(permit.node->uid)) << permit.node->name << " is beyond its driver's budget";
+  edit_report(permit.node->name, [&](NodeReport& report) {
+    report.state = UpgradeState::pod_restart;
+    report.wants_slot = false;
+    report.holds_slot = report.answers_grant = true;
+    report.revision = drivers.at(permit.driver)->revision;
+  });
+}
+
+bool World::store() {
+  const int before = writes;
+  for (const auto& named : policies) {
+    const auto wanted = rollout->status(named.first, now);
+    if (!server_up || !wanted || policy_status_json(*wanted) == at(named.second->body, {"status"})) continue;
+    ++writes;
+    edit_policy(named.first, [&](Object& policy) { policy.body["status"] = policy_status_json(*wanted); });
+    rollout->set_stored(named.first, status(named.first));
+  }
+  return writes > before;
+}
+
+Names World::step() {
+  Names started;
+  for (bool again = true; again;) {
+    const Decisions decisions = rollout->decide(now);
+    wake = decisions.wake;
+    for (const auto& notice : decisions.events) events.push_back(notice.event.reason);
+    for (const auto& driver : decisions.roll_backs) roll_backs.push_back(driver->id + "@" + driver->revision);
+    for (const auto& permit : decisions.permits) {
+      started.push_back(permit.node->name);
+      start(permit);
+    }
+    again = store() || !decisions.permits.empty();
+  }
+  return started;
+}
+
+void World::restart() {
+  rollout = make_rollout();
+  send_inputs();
+  for (const auto& [name, member] : nodes) rollout->record(member.driver, member.report, now);
+  for (const auto& [name, pod] : pods) rollout->set_workload(pod, false);
+}
+
+PolicyStatus World::status(const std::string& policy) const {
+  return read_policy_status(at(policies.at(policy)->body, {"status"}));
+}
+
+Names World::blocks(const std::string& policy) const {
+  Names listed;
+  for (const auto& block : status(policy).blocked_by)
+    listed.push_back(block.reason + " " + std::to_string(block.nodes));
+  return listed;
+}
+
+}  // namespace gpufleet::rules::rollout
