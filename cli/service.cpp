@@ -49,12 +49,13 @@ class Service {
   /// Writes end before the Lease is released, and callbacks before the actors that they refer to.
   ~Service() {
     controller_.reset();
-    transport_.stop();
-    if (!elector_) return;
     std::promise<void> resigned;
-    elector_->resign([&resigned] { resigned.set_value(); });
-    resigned.get_future().wait_for(5s);
-    lease_transport_->stop();
+    if (elector_) {
+      elector_->resign([&resigned] { resigned.set_value(); });
+      resigned.get_future().wait_for(7s);
+      lease_transport_->stop();
+    }
+    transport_.stop();
   }
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;
@@ -138,6 +139,7 @@ class Service {
     lease.identity = replica_identity();
     lease.renew_deadline = options_.renew_deadline;
     lease.retry_period = std::min(lease.retry_period, options_.renew_deadline / 4);
+    lease.open_writes = open_writes_;
     lease.changed = [this](bool /*leading*/) {
       ++changes_of_lead_;
       doorbell_.ring();
@@ -149,6 +151,7 @@ class Service {
   void begin_term(std::uint64_t term) {
     actors::ControllerOptions controller{options_.operator_namespace, options_.manager_image};
     controller.gateway.max_concurrency = options_.max_concurrent_requests;
+    controller.gateway.open_writes = open_writes_;
     controller.gateway.observe = [this](std::size_t queued, int limit) { metrics_.set_write_queue(queued, limit); };
     if (elector_) {
       // A later term's Lease is no licence for what this one decided.
@@ -190,6 +193,7 @@ class Service {
   Probes probes_;
   metrics::Metrics metrics_;
   std::atomic<std::uint64_t> changes_of_lead_ = 0;  // odd while leading
+  std::shared_ptr<kube::OpenWrites> open_writes_ = std::make_shared<kube::OpenWrites>();
   std::uint64_t term_ = 0;
   SteadyTime next_ping_;
   kube::CurlTransport transport_;

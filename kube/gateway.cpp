@@ -63,17 +63,24 @@ struct Gateway::State : std::enable_shared_from_this<State> {
     Request request = job.request;
     job.sent_at = transport.steady_now();
     job.epoch = limit.epoch();
-    if (request.method != "GET" && options.write_deadline) {
-      const SteadyTime deadline = options.write_deadline();
+    OpenWrites::Id write = 0;
+    if (request.method != "GET") {
+      // Opened before the deadline is asked for, so that an elector which has withdrawn it sees every write.
+      write = options.open_writes->open(job.sent_at, job.sent_at + request.timeout);
+      const SteadyTime deadline = options.write_deadline ? options.write_deadline() : SteadyTime::max();
       if (deadline < job.sent_at + least_time_for_write) {
+        options.open_writes->settle(write);
         refuse(std::move(job.done));
         return;
       }
-      request.timeout = std::min(request.timeout, deadline - job.sent_at);
+      request.timeout = std::min(deadline, job.sent_at + request.timeout) - job.sent_at;
+      options.open_writes->shorten(write, job.sent_at + request.timeout);
     }
-    job.handle = transport.send(std::move(request), [self = shared_from_this(), id = entry.key()](Response response) {
-      if (const auto done = self->settle(id, response)) done(std::move(response));
-    });
+    job.handle =
+        transport.send(std::move(request), [self = shared_from_this(), id = entry.key(), write](Response response) {
+          if (!response.unknown()) self->options.open_writes->settle(write);
+          if (const auto done = self->settle(id, response)) done(std::move(response));
+        });
     if (job.lane == Lane::bulk) ++bulk_in_flight;
     in_flight.insert(std::move(entry));
   }
@@ -174,7 +181,9 @@ void Gateway::close() {
   State::Jobs dropped;  // outlives the lock, since a callback's destructor may call us
   const std::lock_guard lock(state_->mutex);
   if (std::exchange(state_->closed, true)) return;
-  for (const auto& [id, job] : state_->in_flight) state_->transport.cancel(job.handle);
+  for (const auto& [id, job] : state_->in_flight) {
+    if (job.request.method == "GET") state_->transport.cancel(job.handle);
+  }
   if (state_->pause_timer != 0) state_->transport.cancel(state_->pause_timer);
   for (State::Jobs* jobs : {&state_->urgent, &state_->bulk, &state_->in_flight}) dropped.merge(*jobs);
   state_->pump();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kube/open_writes.hpp"
 #include "kube/transport.hpp"
 
 namespace gpufleet::kube {
@@ -15,6 +16,8 @@ struct GatewayOptions {
   std::function<SteadyTime()> write_deadline;
   /// Told whenever the figures change.
   std::function<void(std::size_t queued, int limit)> observe;
+  /// Told of every write and its outcome, even after closing.
+  std::shared_ptr<OpenWrites> open_writes = std::make_shared<OpenWrites>();
 };
 
 /// The one queue for all that actors send, first in, first out within a lane. A 429 of the server's flow control, or
@@ -28,7 +31,7 @@ class Gateway {
   Gateway& operator=(const Gateway&) = delete;
 
   void send(Request request, Lane lane, Transport::Done done);
-  /// Sends nothing more, and drops what is queued. No answer starts afterwards.
+  /// Drops what is queued; writes in flight run to their end. No answer starts afterwards.
   void close();
 
  private:

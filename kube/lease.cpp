@@ -17,6 +17,8 @@ constexpr std::chrono::seconds lease_beyond_deadline = 5s;
 /// Writes end this long before another may take over: for clocks that differ in rate, and for the server's last work.
 constexpr Duration lease_write_margin = 2s;
 constexpr int lease_release_attempts = 3;
+constexpr Duration wait_for_open_writes = 2s;
+constexpr Duration open_writes_poll = 50ms;
 
 std::string micro_time(WallTime time) {
   std::string text = format_time(std::chrono::floor<std::chrono::seconds>(time));
@@ -103,6 +105,7 @@ struct Elector::State : std::enable_shared_from_this<State> {
 
   void claim(bool create, bool unread = false) {
     const SteadyTime sent = transport.steady_now();
+    if (!leading && options.open_writes->any(sent)) return wait(options.retry_period / 4, false);
     ever_claimed = true;
     ask(create ? "POST" : "PUT", claimed(create), [this, sent, unread](const Response& response) {
       if (adopt(response)) return renewed(sent);
@@ -117,6 +120,7 @@ struct Elector::State : std::enable_shared_from_this<State> {
     const SteadyTime now = transport.steady_now();
     last_problem.clear();
     if (now >= leads_until) set_leading(false);  // the process was held up, and another may have led meanwhile
+    if (!leading && options.open_writes->any(now)) return wait(options.retry_period / 4, false);
     leads_until = sent + options.renew_deadline;
     if (now < leads_until) {
       if (expiry != 0) transport.cancel(expiry);
@@ -153,6 +157,16 @@ struct Elector::State : std::enable_shared_from_this<State> {
       if (!resigned) spdlog::warn("lost the Lease {}; stopped writing and standing for election again", full_name());
     }
     if (options.changed && !destroyed) options.changed(leading);
+  }
+
+  void release_when_settled(const std::function<void()>& done, SteadyTime give_up) {
+    const SteadyTime now = transport.steady_now();
+    if (!options.open_writes->any(now)) return release(done, lease_release_attempts);
+    if (now >= give_up) {
+      spdlog::warn("leaving the Lease {} to run out, because a write may still be applied", full_name());
+      return done();
+    }
+    transport.after(open_writes_poll, guarded([this, done, give_up] { release_when_settled(done, give_up); }));
   }
 
   /// Reads first, since a claim that was cut off may have been applied.
@@ -217,7 +231,7 @@ void Elector::resign(std::function<void()> done) {
     state->transport.cancel(state->pending);
     state->set_leading(false);
     if (!state->ever_claimed) return finish();
-    state->release(finish, lease_release_attempts);
+    state->release_when_settled(finish, state->transport.steady_now() + wait_for_open_writes);
   }));
 }
 

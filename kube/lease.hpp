@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kube/open_writes.hpp"
 #include "kube/transport.hpp"
 
 namespace gpufleet::kube {
@@ -12,6 +13,8 @@ struct LeaseOptions {
   Duration retry_period = std::chrono::seconds(2);
   /// Called on the transport's thread on winning and losing. After a loss it stands for election again.
   std::function<void(bool leading)> changed;
+  /// The gateways' own. While one is open, a lost Lease is not claimed again and a held one is not released.
+  std::shared_ptr<OpenWrites> open_writes = std::make_shared<OpenWrites>();
 };
 
 /// Leader election. Give it a transport of its own, so that load cannot delay a renewal.
@@ -25,7 +28,8 @@ class Elector {
   /// Until when no other can hold the Lease, by the transport's steady clock; in the past when not leading.
   /// Any thread may ask.
   SteadyTime write_deadline() const;
-  /// Stops standing and gives the Lease up if it is held, then calls `done`.
+  /// Stops standing and gives the Lease up if it is held, then calls `done`. If a write is still open after two
+  /// seconds, the Lease is left to run out.
   void resign(std::function<void()> done);
 
  private:

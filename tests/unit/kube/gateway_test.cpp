@@ -17,7 +17,8 @@ struct GatewayTest : testing::Test {
                                               [this](std::size_t waiting, int allowed) {
                                                 queued = waiting;
                                                 limit = allowed;
-                                              }});
+                                              },
+                                              open_writes});
   }
   void send(const std::string& path, Lane lane = Lane::urgent, int count = 1, const std::string& method = "PATCH") {
     while (count-- > 0)
@@ -37,6 +38,7 @@ struct GatewayTest : testing::Test {
 
   support::ManualTransport transport;
   SteadyTime deadline = SteadyTime::max();
+  std::shared_ptr<OpenWrites> open_writes = std::make_shared<OpenWrites>();
   std::size_t queued = 0;
   int limit = 0;
   int served = 0;
@@ -160,6 +162,22 @@ TEST_F(GatewayTest, AWriteEndsByTheDeadlineOrIsNotSent) {
   transport.advance();
   EXPECT_TRUE(answers.at(1).never_sent);
   EXPECT_THAT(in_flight(), ElementsAre("read"));
+}
+
+TEST_F(GatewayTest, AWriteIsOpenUntilItsOutcomeIsCertainOrItsDeadlinePasses) {
+  open(4);
+  const SteadyTime start = transport.steady_now();
+  deadline = start + 5s;
+  send("unknown");
+  deadline = start + 10s;
+  send("certain");
+  gateway.reset();
+  transport.answer({500});
+  EXPECT_TRUE(open_writes->any(start + 9s));
+  transport.answer({200});
+  EXPECT_TRUE(open_writes->any(start + 4s));
+  EXPECT_FALSE(open_writes->any(start + 5s));
+  EXPECT_THAT(answers, IsEmpty());
 }
 
 TEST_F(GatewayTest, NothingIsSentOrAnsweredAfterClosing) {

@@ -33,9 +33,10 @@ struct LeaseServer {
 
 struct Candidate {
   Candidate(LeaseServer& server, const std::string& name)
-      : elector(transport, {.namespace_name = "ns", .identity = name, .changed = [this](bool leading) {
-                              changes.push_back(leading);
-                            }}) {
+      : elector(transport, {.namespace_name = "ns",
+                            .identity = name,
+                            .changed = [this](bool leading) { changes.push_back(leading); },
+                            .open_writes = open_writes}) {
     transport.server = [this, &server](const Request& request) -> std::optional<Response> {
       methods.push_back(request.method);
       if (cut_off) return std::nullopt;
@@ -46,6 +47,7 @@ struct Candidate {
   bool may_write() const { return elector.write_deadline() > transport.steady_now(); }
 
   support::ManualTransport transport;
+  std::shared_ptr<OpenWrites> open_writes = std::make_shared<OpenWrites>();
   bool cut_off = false;
   bool answers_lost = false;
   std::vector<bool> changes;
@@ -135,6 +137,37 @@ TEST_F(Election, ResigningHandsOverAtOnceEvenWithARenewalInFlight) {
   EXPECT_EQ(server.stored["spec"]["holderIdentity"], "");
   pass(2s);
   EXPECT_TRUE(second.may_write());
+}
+
+TEST_F(Election, TheLeaseIsReleasedOnlyOnceOpenWritesHaveSettled) {
+  const auto write = first.open_writes->open({}, first.elector.write_deadline());
+  first.elector.resign(nullptr);
+  pass(1s);
+  EXPECT_EQ(server.stored["spec"]["holderIdentity"], "first");
+  first.open_writes->settle(write);
+  pass(100ms);
+  EXPECT_EQ(server.stored["spec"]["holderIdentity"], "");
+}
+
+TEST_F(Election, AWriteThatNeverSettlesLeavesTheLeaseToRunOut) {
+  first.open_writes->open({}, first.elector.write_deadline());
+  bool done = false;
+  first.elector.resign([&] { done = true; });
+  pass(2s);
+  EXPECT_TRUE(done);
+  pass(12s);
+  EXPECT_FALSE(second.may_write());
+  pass(1s);
+  EXPECT_TRUE(second.may_write());
+}
+
+TEST_F(Election, ANewTermWaitsForTheLastOnesWrites) {
+  first.open_writes->open({}, first.elector.write_deadline());
+  first.transport.freeze_for(10s);
+  first.transport.advance(2900ms);
+  EXPECT_THAT(first.changes, ElementsAre(true, false));
+  first.transport.advance(1s);
+  EXPECT_THAT(first.changes, ElementsAre(true, false, true));
 }
 
 TEST_F(Election, AStandbyThatResignsLeavesTheLeaseAlone) {
