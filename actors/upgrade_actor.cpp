@@ -38,7 +38,7 @@ class UpgradeLogic {
   void on(Departure departure) {
     ledger_.forget(departure.node);
     links_.erase(departure.node.uid);
-    if (governed()) tell(rollout_, std::move(departure));
+    tell(rollout_, std::move(departure));  // even if not governed now: it may hold a report from when it was
     changed();
   }
 

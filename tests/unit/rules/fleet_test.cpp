@@ -1,0 +1,303 @@
+#include "rules/fleet.hpp"
+
+#include <gmock/gmock.h>
+
+#include "tests/unit/rules/samples.hpp"
+
+namespace gpufleet::rules {
+namespace {
+
+using PoolAction = PoolWrite::Action;
+
+/// A Fleet, with just enough of a server to store its DaemonSets.
+class SmallFleet : public testing::Test {
+ protected:
+  static Json driver_spec(const std::string& version) {
+    return {{"repository", "example.org"},
+            {"image", "driver"},
+            {"version", version},
+            {"manager", {{"repository", "example.org"}, {"image", "manager"}, {"version", "1"}}}};
+  }
+
+  ObjectPtr put(Kind kind, const std::string& name, Json body) {
+    body["metadata"]["name"] = name;
+    body["metadata"]["uid"] = "uid-" + name;
+    const ObjectPtr& before = stored[{kind, name}];
+    const std::int64_t generation =
+        !before ? 1 : before->generation + (at(before->body, {"spec"}) != at(body, {"spec"}) ? 1 : 0);
+    body["metadata"]["generation"] = body["status"]["observedGeneration"] = generation;
+    const auto object = samples::share(Object{.kind = kind,
+                                              .name = name,
+                                              .uid = "uid-" + name,
+                                              .version = Version(1),
+                                              .generation = generation,
+                                              .body = body});
+    fleet.apply({stored[{kind, name}] = object});
+    return object;
+  }
+
+  void put_driver(const std::string& name, const Json& more, const std::string& version = "1.0") {
+    Json spec = driver_spec(version);
+    spec.update(more);
+    put(Kind::nvidia_driver, name, {{"spec", spec}});
+  }
+
+  void put_policy(bool use_nvidia_drivers) {
+    Json driver = driver_spec("1.0");
+    driver["useNvidiaDriverCRD"] = use_nvidia_drivers;
+    put(Kind::cluster_policy, "policy", {{"spec", {{"driver", driver}}}});
+  }
+
+  void put_daemon_set(const std::string& name, const Json& body) {
+    put(Kind::daemon_set, name, body);
+    const std::string hash = fingerprint(to_text(body["spec"]["template"]));
+    put(Kind::controller_revision, name + hash,
+        {{"metadata",
+          {{"labels", {{label::revision_hash, hash}}},
+           {"ownerReferences", {{{"uid", "uid-" + name}, {"controller", true}}}}}},
+         {"data", {{"spec", {{"template", body["spec"]["template"]}}}}}});
+  }
+
+  void put_node(const std::string& name, const StringMap& labels = {}) {
+    fleet.apply({samples::share(samples::gpu_node(name, labels))});
+  }
+
+  /// Labels the node as it is assigned, and starts its pool's current pod.
+  void serve(const std::string& name, StringMap labels = {}) {
+    const Assignment assignment = nodes.at(name).assignment;
+    const PoolView& pool = *assignment.pool;
+    labels.insert({{label::owner, assignment.owner}, {label::pool, pool.label}, {label::gpu_present, "true"}});
+    Node node = samples::gpu_node(name, labels);
+    node.annotations = Labels(StringMap{{annotation::platform, pool.key.text()}});
+    fleet.apply({samples::share(node)});
+    fleet.apply({samples::share(Pod{.uid = "pod-" + name,
+                                    .node = name,
+                                    .scheduled = true,
+                                    .daemon_set = pool.name,
+                                    .daemon_set_uid = pool.daemon_set_uid,
+                                    .app = pool.app,
+                                    .revision = *pool.target->current.begin(),
+                                    .phase = Phase::running,
+                                    .ready = true})});
+    settle();
+  }
+
+  FleetChanges resolve() {
+    FleetChanges changes = fleet.resolve();
+    for (const auto& change : changes.nodes) nodes[change.facts.node->name] = change.facts;
+    for (const auto& plan : changes.drivers) drivers[plan.source->name] = plan;
+    for (const auto& plan : changes.pools) pools[plan->name] = plan;
+    for (const auto& name : changes.pools_gone) pools.erase(name);
+    return changes;
+  }
+
+  /// Applies creations and patches until none is planned.
+  void settle() {
+    for (int turn = 0; turn < 10; ++turn) {
+      resolve();
+      bool wrote = false;
+      for (const auto& [name, plan] : pools) {
+        const PoolWrite& write = plan->write;
+        if (write.body.is_null()) continue;
+        put_daemon_set(name, write.action == PoolAction::create ? write.body : plan->live->body.patch(write.body));
+        wrote = true;
+      }
+      if (!wrote) return;
+    }
+    throw std::logic_error("the DaemonSets never come to rest");
+  }
+
+  /// One node "n", served by the default driver "main".
+  void start() {
+    put_node("n");
+    put_driver("main", {{"default", true}});
+    settle();
+    serve("n");
+  }
+
+  const Assignment& of(const std::string& node) const { return nodes.at(node).assignment; }
+  const PoolPlan& pool_of(const std::string& node) const { return *pools.at(of(node).pool->name); }
+  std::string image_of(const std::string& node) const { return of(node).pool->target->facts.image; }
+  template <class Change>
+  void edit_daemon_set(Change change) {
+    Json body = pool_of("n").live->body;
+    change(body);
+    put_daemon_set(pool_of("n").name, body);
+  }
+
+  Fleet fleet{"operator", ""};
+  std::map<std::pair<Kind, std::string>, ObjectPtr> stored;
+  std::map<std::string, NodeFacts> nodes;
+  std::map<std::string, DriverPlan> drivers;
+  std::map<std::string, PoolPlanPtr> pools;
+};
+
+TEST_F(SmallFleet, EachSystemGetsAPoolAndANodeWithNoGpuGetsNothing) {
+  put_node("noble", {{label::os_version, "24.04"}});
+  put_node("cpu", {{samples::gpu_feature, ""}});
+  start();
+  EXPECT_EQ(image_of("n"), "example.org/driver:1.0-ubuntu22.04");
+  EXPECT_EQ(image_of("noble"), "example.org/driver:1.0-ubuntu24.04");
+  EXPECT_FALSE(nodes.contains("cpu"));
+}
+
+TEST_F(SmallFleet, ANewNodeConcernsNoOtherAndAStatusWriteConcernsNoNode) {
+  start();
+  put_node("late");
+  EXPECT_EQ(resolve().nodes.size(), 1);
+  Json body = drivers.at("main").source->body;
+  body["status"]["state"] = "ready";
+  put(Kind::nvidia_driver, "main", body);
+  EXPECT_THAT(resolve().nodes, testing::IsEmpty());
+}
+
+TEST_F(SmallFleet, APoolHasNoTargetFromThePlanOfANewTemplateUntilItsWriterIsAtRest) {
+  start();
+  put_driver("main", {{"default", true}}, "2.0");
+  resolve();
+  EXPECT_TRUE(pool_of("n").write.changes_digest);
+  EXPECT_FALSE(of("n").pool->target);
+  fleet.set_writing(pool_of("n").name, true);
+  put_driver("main", {{"default", true}}, "1.0");
+  resolve();
+  EXPECT_FALSE(of("n").pool->target);
+  fleet.set_writing(pool_of("n").name, false);
+  resolve();
+  EXPECT_TRUE(of("n").pool->target);
+}
+
+TEST_F(SmallFleet, InAConflictOwnersStayAndOnlyAnUndisputedNewNodeGetsOne) {
+  start();
+  put_driver("a", {{"nodeSelector", {{"a", "1"}}}});
+  put_driver("b", {{"nodeSelector", {{"b", "1"}}}});
+  serve("n", {{"a", "1"}});
+  put_node("both", {{"a", "1"}, {"b", "1"}});
+  put_node("clear", {{"b", "1"}});
+  put_node("plain");
+  resolve();
+  EXPECT_EQ(std::tuple(of("n").owner, of("both").owner, of("clear").owner, of("plain").owner),
+            std::tuple("main", "", "b", ""));
+  EXPECT_EQ(drivers.at("a").reason, "ConflictingNodeSelector");
+  EXPECT_EQ(drivers.at("main").state, "");
+  put_node("both");
+  resolve();
+  EXPECT_EQ(std::pair(of("n").owner, of("plain").owner), std::pair(std::string("a"), std::string("main")));
+}
+
+TEST_F(SmallFleet, AReadyDriverKeepsItsNodeWhenAllFeatureLabelsVanish) {
+  start();
+  const Assignment before = of("n");
+  serve("n", {{samples::gpu_feature, ""}, {label::os_id, ""}, {label::os_version, ""}, {label::kernel, ""}});
+  EXPECT_EQ(of("n"), before);
+}
+
+TEST_F(SmallFleet, TheNodesOfADriverThatWasDeletedWithoutItsDaemonSetStay) {
+  start();
+  fleet.apply({stored.at({Kind::nvidia_driver, "main"}), /*gone=*/true});
+  resolve();
+  EXPECT_TRUE(of("n").stay);
+  EXPECT_EQ(pools.begin()->second->write.action, PoolAction::none);
+}
+
+TEST_F(SmallFleet, ASpecThatCannotBeRenderedLeavesTheDaemonSetAndSaysWhy) {
+  start();
+  put_driver("main", {{"default", true}, {"kernelModuleConfig", {{"name", "options"}}}}, "2.0");
+  settle();
+  EXPECT_EQ(image_of("n"), "example.org/driver:1.0-ubuntu22.04");
+  EXPECT_THAT(drivers.at("main").message, testing::HasSubstr("options"));
+  put(Kind::config_map, "options", {{"data", {{"nvidia.conf", ""}}}});
+  settle();
+  EXPECT_EQ(image_of("n"), "example.org/driver:2.0-ubuntu22.04");
+}
+
+TEST_F(SmallFleet, AHandEditOfTheTemplateOrStrategyIsUndone) {
+  start();
+  const Json before = pool_of("n").live->body["spec"];
+  edit_daemon_set([](Json& body) {
+    body["spec"]["template"]["spec"]["containers"][0]["image"] = "other";
+    body["spec"]["updateStrategy"]["type"] = "RollingUpdate";
+  });
+  settle();
+  EXPECT_EQ(pool_of("n").live->body["spec"], before);
+}
+
+TEST_F(SmallFleet, ATemplateThatAnotherReleaseRenderedIsKeptUntilTheSpecChanges) {
+  start();
+  edit_daemon_set([](Json& body) {
+    body["spec"]["template"]["metadata"]["labels"]["older"] = "release";
+    body["metadata"]["annotations"][annotation::rendered] = "other";
+    body["metadata"]["annotations"][annotation::applied] = template_facts(body["spec"]["template"]).identity;
+  });
+  const auto is_kept = [&] {
+    settle();
+    return at(pool_of("n").live->body, {"spec", "template", "metadata", "labels"}).contains("older");
+  };
+  EXPECT_TRUE(is_kept());
+  put_driver("main", {{"default", true}, {"upgradePolicy", {{"maxParallelUpgrades", 7}}}});
+  EXPECT_TRUE(is_kept());
+  put_driver("main", {{"default", true}}, "2.0");
+  EXPECT_FALSE(is_kept());
+}
+
+TEST_F(SmallFleet, ARollbackSkipsAVersionThatNotEveryNodeRanAndLastsUntilTheSpecChanges) {
+  start();
+  for (const char* version : {"2.0", "3.0"}) {
+    put_driver("main", {{"default", true}}, version);
+    settle();
+  }
+  fleet.roll_back("main", of("n").driver->revision);
+  settle();
+  EXPECT_EQ(image_of("n"), "example.org/driver:1.0-ubuntu22.04");
+  EXPECT_TRUE(of("n").driver->rolled_back);
+  put_driver("main", {{"default", true}}, "4.0");
+  settle();
+  EXPECT_EQ(image_of("n"), "example.org/driver:4.0-ubuntu22.04");
+  EXPECT_FALSE(of("n").driver->rolled_back);
+}
+
+TEST_F(SmallFleet, TheClusterPolicysDaemonSetIsOrphanedOnlyOnceANodeHasAnOwner) {
+  put_node("n");
+  put_policy(false);
+  settle();
+  serve("n");
+  const auto action = [&] { return pools.at("nvidia-driver-daemonset")->write.action; };
+  put_policy(true);
+  put_driver("main", {{"default", true}});
+  settle();
+  EXPECT_EQ(action(), PoolAction::none);
+  put_node("n", {{label::owner, "main"}, {label::pool, "nvidia-driver-daemonset"}});
+  resolve();
+  EXPECT_EQ(action(), PoolAction::orphan);
+}
+
+TEST_F(SmallFleet, NoDaemonSetIsCreatedThatWouldAdoptAPodOnANodeThatItDoesNotSelect) {
+  put_node("n");
+  put_policy(false);
+  fleet.apply({samples::share(Pod{.uid = "orphan", .node = "n", .scheduled = true, .app = "nvidia-driver-daemonset"})});
+  resolve();
+  EXPECT_EQ(pool_of("n").write.action, PoolAction::none);
+  put_node("n", {{label::pool, "nvidia-driver-daemonset"}});
+  resolve();
+  EXPECT_EQ(pool_of("n").write.action, PoolAction::create);
+}
+
+TEST_F(SmallFleet, ADriverIsReadyOnlyWhenEveryNodeHasSettledOnItsCurrentSpec) {
+  start();
+  const DriverPlan& plan = drivers.at("main");
+  EXPECT_FALSE(standing_of(plan, {.view = samples::share(*plan.view)})) << "a count made for another view is no answer";
+  EXPECT_EQ(standing_of(plan, {.view = plan.view, .census = {.expected = 2, .settled = 1}})->state, "notReady");
+  const Standing ready = *standing_of(plan, {.view = plan.view, .census = {.expected = 2, .settled = 2}});
+  EXPECT_EQ(ready.state, "ready");
+
+  Json live = Json::object();
+  live.merge_patch(status_json(ready, *plan.source, {}, "operator", WallTime{}));
+  const Json later = status_json(ready, *plan.source, live, "operator", WallTime{std::chrono::hours(1)});
+  EXPECT_TRUE(status_agrees(later, live));
+  for (const char* dropped : {"nodes", "observedGeneration"}) live.erase(dropped);
+  EXPECT_TRUE(status_agrees(later, live));
+  live["state"] = "notReady";
+  EXPECT_FALSE(status_agrees(later, live));
+}
+
+}  // namespace
+}  // namespace gpufleet::rules

@@ -1,0 +1,414 @@
+#include "rules/node_step.hpp"
+
+#include <gmock/gmock.h>
+
+#include "rules/flight.hpp"
+#include "tests/unit/rules/samples.hpp"
+
+namespace gpufleet::rules {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::HasSubstr;
+
+/// One node that runs revision "old" of pool "p" of driver "main". Every step starts from what is stored on the node,
+/// as after a change of leader.
+class OneNode : public testing::Test {
+ protected:
+  OneNode() {
+    aim("old", "1");
+    start_pod();
+    settle();
+  }
+
+  /// Makes this the pool's revision.
+  void aim(const std::string& revision, const std::string& digest) {
+    Target target{.facts = {.identity = revision, .digest = digest}, .current = {revision}};
+    if (pool.target) target.outdated = pool.target->current;
+    pool.target = target;
+  }
+
+  void start_pod(bool ready = true) {
+    pod = Pod{.name = "driver",
+              .uid = "pod-" + std::to_string(++pods_started),
+              .scheduled = true,
+              .daemon_set = pool.name,
+              .daemon_set_uid = pool.daemon_set_uid,
+              .revision = *pool.target->current.begin(),
+              .digest = pool.target->facts.digest,
+              .phase = Phase::running,
+              .ready = ready};
+    running = pool;
+  }
+
+  NodeFacts facts() const {
+    NodeFacts made{.node = samples::share(node), .pods = other_pods};
+    if (pod) made.pods.push_back(samples::share(*pod));
+    made.assignment = {.operands = Operands::container,
+                       .owner = pool.owner,
+                       .pool = samples::share(pool),
+                       .driver = samples::share(driver),
+                       .moves_frozen = frozen,
+                       .has_validator = has_validator};
+    if (pod && !pod->daemon_set.empty())
+      made.assignment.running = running.name == pool.name ? made.assignment.pool : samples::share(running);
+    return made;
+  }
+
+  /// Applies writes and answers reads until the node waits. Returns that last step.
+  NodeStep settle() {
+    NodeContext context{.now = now, .granted = std::exchange(granted, false), .queue_reason = "no slot"};
+    for (int turn = 0; turn < 20; ++turn) {
+      NodeStep step = next_step(facts(), context);
+      context.granted = false;
+      if (!step.edit.empty()) {
+        node = step.edit.applied();
+        ++writes;
+        if (step.event) events.push_back(step.event->reason);
+      } else if (step.read != PodRead::none && step.read != context.workloads_read) {
+        EXPECT_TRUE(step.read == PodRead::fresh || node.unschedulable) << "workloads were listed before the cordon";
+        context.workloads = &workloads;
+        context.workloads_read = step.read;
+      } else {
+        return step;
+      }
+    }
+    throw std::logic_error("the node never comes to rest");
+  }
+
+  NodeStep grant() {
+    granted = true;
+    return settle();
+  }
+  void label(const StringMap& changes) { node.labels = Labels(samples::with(samples::as_map(node.labels), changes)); }
+  void annotate(const StringMap& changes) {
+    node.annotations = Labels(samples::with(samples::as_map(node.annotations), changes));
+  }
+  void run(const Workload& workload) { workloads.push_back(samples::share(workload)); }
+  std::string_view state() const { return node.labels.get(label::upgrade_state); }
+  std::string reason() const { return std::string(node.annotations.get(annotation::reason)); }
+  void hand_to_team() {
+    pool = {.name = "q",
+            .label = "q",
+            .owner = "team",
+            .deploy_label = label::deploy_driver,
+            .app = "q",
+            .key = pool.key,
+            .daemon_set_uid = "ds-q",
+            .selects_on_pool = true};
+    aim("team", "9");
+    driver.id = "team";
+  }
+
+  Node node = samples::gpu_node("n");
+  PoolView pool{.name = "p",
+                .label = "p",
+                .owner = "main",
+                .deploy_label = label::deploy_driver,
+                .app = "p",
+                .key = {"ubuntu", "22.04"},
+                .daemon_set_uid = "ds-p",
+                .selects_on_pool = true};
+  PoolView running;
+  DriverView driver{.id = "main", .policy = {.auto_upgrade = true}};
+  std::optional<Pod> pod;
+  std::vector<PodPtr> other_pods;
+  std::vector<WorkloadPtr> workloads;
+  WallTime now{1'800'000'000s};
+  bool granted = false;
+  bool frozen = false;
+  bool has_validator = false;
+  int pods_started = 0;
+  int writes = 0;
+  std::vector<std::string> events;
+};
+
+TEST_F(OneNode, AFirstDriverMakesItDoneInOneWriteWithNoCordon) {
+  EXPECT_EQ(writes, 1);
+  EXPECT_EQ(state(), "upgrade-done");
+  EXPECT_FALSE(node.unschedulable);
+  for (const char* key : {label::owner, label::upstream_owner}) EXPECT_EQ(node.labels.get(key), "main");
+  EXPECT_TRUE(node.labels.is_true(label::deploy_driver));
+  EXPECT_TRUE(report_of(facts()).settled);
+}
+
+TEST_F(OneNode, AnUpgradeEvictsThenRestartsAndEndsWithNothingLeftBehind) {
+  const Node before = node;
+  run(samples::job("train"));
+  run(samples::job("web", false));
+  aim("new", "2");
+  EXPECT_FALSE(settle().delete_pod);
+  EXPECT_EQ(std::pair(state(), reason()), std::pair(std::string_view("upgrade-required"), std::string("no slot")));
+  const NodeStep evicting = grant();
+  EXPECT_EQ(evicting.evict, std::vector{workloads.front()});
+  EXPECT_FALSE(evicting.delete_pod);
+  workloads.erase(workloads.begin());
+  EXPECT_TRUE(settle().delete_pod);
+  start_pod();
+  settle();
+  EXPECT_EQ(node, before);
+  EXPECT_THAT(events, testing::ElementsAre("DriverUpgraded"));
+}
+
+TEST_F(OneNode, TheSameDigestRestartsInPlaceAndIsExposedUntilTheNewPodExists) {
+  run(samples::job("train"));
+  aim("new", "1");
+  const NodeStep step = grant();
+  EXPECT_TRUE(step.delete_pod && step.evict.empty() && node.unschedulable);
+  pod->deleting = true;
+  EXPECT_TRUE(report_of(facts()).exposed);
+  start_pod(false);
+  EXPECT_FALSE(report_of(facts()).exposed);
+}
+
+TEST_F(OneNode, APodThatCannotKeepItsModulesTakesTheFullFlow) {
+  run(samples::job("train"));
+  pod->keeps_modules = false;
+  aim("new", "1");
+  EXPECT_EQ(grant().evict.size(), 1);
+}
+
+TEST_F(OneNode, ARealChangeDuringACosmeticOneClearsWorkloadsFirst) {
+  run(samples::job("train"));
+  aim("cosmetic", "1");
+  grant();
+  start_pod(false);
+  aim("real", "2");
+  const NodeStep step = settle();
+  EXPECT_FALSE(step.delete_pod);
+  EXPECT_EQ(step.evict.size(), 1);
+}
+
+TEST_F(OneNode, APodOfAnUnknownNewerRevisionIsNotTakenForAnOldOne) {
+  pod->revision = "ahead";
+  pod->template_generation = 5;
+  EXPECT_FALSE(report_of(facts()).wants_slot);
+  pool.target->template_generation = 6;
+  EXPECT_TRUE(report_of(facts()).wants_slot);
+}
+
+TEST_F(OneNode, AQueuedNodeWhoseNeedStaysUnknownSaysSoOnce) {
+  aim("new", "2");
+  settle();
+  pool.target.reset();
+  EXPECT_EQ(settle().wake_at, now + undecided_patience);
+  const NodeStep step = next_step(facts(), {.now = now, .undecided_for = undecided_patience});
+  ASSERT_TRUE(step.event && step.event->warning);
+  node = step.edit.applied();
+  EXPECT_EQ(state(), "upgrade-required");
+  EXPECT_TRUE(next_step(facts(), {.now = now, .undecided_for = 2 * undecided_patience}).edit.empty());
+}
+
+TEST_F(OneNode, ACordonSetWhileQueuedSurvives) {
+  aim("new", "2");
+  settle();
+  node.unschedulable = true;
+  grant();
+  start_pod();
+  settle();
+  EXPECT_EQ(state(), "upgrade-done");
+  EXPECT_TRUE(node.unschedulable);
+}
+
+TEST_F(OneNode, TheWaitForJobsEndsAtItsStoredDeadline) {
+  driver.policy.wait_for = *Selector::parse("kind=training");
+  driver.policy.wait_timeout = 60s;
+  run(samples::job("train", true, {{"kind", "training"}}));
+  aim("new", "2");
+  EXPECT_EQ(grant().wake_at, now + 60s);
+  EXPECT_THAT(reason(), HasSubstr("pod jobs/train"));
+  now += 59s;
+  EXPECT_TRUE(settle().evict.empty());
+  now += 1s;
+  EXPECT_EQ(settle().evict.size(), 1);
+}
+
+TEST_F(OneNode, ARevertWhileItWaitsForJobsEvictsNothing) {
+  driver.policy.wait_for = *Selector::parse("kind");
+  run(samples::job("train", true, {{"kind", "training"}}));
+  aim("new", "2");
+  grant();
+  aim("old", "1");
+  EXPECT_TRUE(settle().evict.empty());
+  EXPECT_EQ(state(), "upgrade-done");
+  EXPECT_FALSE(node.unschedulable);
+}
+
+TEST_F(OneNode, ABlockedEvictionFailsAndIsTriedAgainWithBackOff) {
+  run(samples::job("serve"));
+  aim("new", "2");
+  grant();
+  for (const auto delay : {30s, 60s, 120s}) {
+    now += 300s;
+    EXPECT_EQ(settle().wake_at, now + delay);
+    EXPECT_EQ(state(), "upgrade-failed");
+    EXPECT_THAT(reason(), HasSubstr("pod jobs/serve"));
+    now += delay;
+    EXPECT_EQ(settle().evict.size(), 1);
+  }
+}
+
+TEST_F(OneNode, ADrainFollowsARefusalButNeverLeavesAGpuPodUnderTheRestart) {
+  Workload bare = samples::job("bare", true, {{label::drain_skip, "true"}});
+  bare.controller_kind = "";
+  run(bare);
+  run(samples::job("web", false));
+  driver.policy.drain_enabled = true;
+  aim("new", "2");
+  EXPECT_EQ(grant().evict, std::vector{workloads.back()});
+  EXPECT_EQ(state(), "drain-required");
+  workloads.pop_back();
+  EXPECT_FALSE(settle().delete_pod);
+  EXPECT_EQ(state(), "upgrade-failed");
+}
+
+TEST_F(OneNode, ACrashingDriverFailsAndARevertHealsIt) {
+  aim("bad", "2");
+  grant();
+  start_pod(false);
+  pod->restarts = 10;
+  settle();
+  EXPECT_EQ(state(), "pod-restart-required");
+  pod->restarts = 11;
+  settle();
+  EXPECT_EQ(state(), "upgrade-failed");
+  EXPECT_TRUE(report_of(facts()).holds_slot);
+  aim("old", "1");
+  EXPECT_TRUE(settle().delete_pod);
+  start_pod();
+  settle();
+  EXPECT_FALSE(node.unschedulable);
+}
+
+TEST_F(OneNode, ARetryReplacesAPodThatNeverBecameReady) {
+  aim("slow", "2");
+  grant();
+  start_pod(false);
+  now += 30min;
+  EXPECT_FALSE(settle().delete_pod);
+  EXPECT_EQ(state(), "upgrade-failed");
+  annotate({{annotation::retry, "true"}});
+  EXPECT_TRUE(settle().delete_pod);
+  EXPECT_FALSE(node.annotations.has(annotation::retry));
+}
+
+TEST_F(OneNode, ValidationFailsAfterTenMinutesAndALateValidatorReleasesIt) {
+  has_validator = true;
+  aim("new", "2");
+  grant();
+  start_pod();
+  settle();
+  EXPECT_EQ(state(), "validation-required");
+  now += 10min;
+  settle();
+  EXPECT_EQ(state(), "upgrade-failed");
+  other_pods.push_back(samples::share(Pod{.role = Pod::Role::validator, .ready = true}));
+  settle();
+  EXPECT_EQ(state(), "upgrade-done");
+}
+
+TEST_F(OneNode, ASafeLoadIsUnblockedOnlyAfterEvictionAndKeepsItsPod) {
+  run(samples::job("train"));
+  pod->ready = false;
+  annotate({{annotation::safe_load, "true"}});
+  EXPECT_EQ(grant().evict.size(), 1);
+  EXPECT_TRUE(node.annotations.has(annotation::safe_load));
+  workloads.clear();
+  EXPECT_FALSE(settle().delete_pod);
+  EXPECT_FALSE(node.annotations.has(annotation::safe_load));
+}
+
+TEST_F(OneNode, ItsLabelsMoveToAnotherDriverOnlyAtTheRestartStep) {
+  run(samples::job("train"));
+  hand_to_team();
+  grant();
+  EXPECT_EQ(node.labels.get(label::owner), "main");
+  workloads.clear();
+  settle();
+  EXPECT_EQ(node.labels.get(label::owner), "team");
+  EXPECT_EQ(node.labels.get(label::pool), "q");
+}
+
+TEST_F(OneNode, NoMoveStartsDuringAConflict) {
+  hand_to_team();
+  frozen = true;
+  grant();
+  EXPECT_EQ(state(), "upgrade-required");
+  EXPECT_THAT(reason(), HasSubstr("conflict"));
+}
+
+TEST_F(OneNode, ItMovesAtOnceOnlyIfAFreshListShowsNoDriverPodEither) {
+  hand_to_team();
+  pod.reset();
+  run(samples::job("driver", false, {{label::component, "nvidia-driver"}}));
+  settle();
+  EXPECT_EQ(node.labels.get(label::owner), "main");
+  workloads.clear();
+  settle();
+  EXPECT_EQ(node.labels.get(label::owner), "team");
+}
+
+TEST_F(OneNode, ItMovesAtOnceAfterARebootIntoAnotherSystem) {
+  hand_to_team();
+  pool.key = {"ubuntu", "24.04"};
+  label({{label::os_version, "24.04"}});
+  settle();
+  EXPECT_EQ(node.labels.get(label::pool), "q");
+  EXPECT_FALSE(node.unschedulable);
+}
+
+TEST_F(OneNode, HandEditsOfItsOwnerArePutBackAndPausedLabelsAreNot) {
+  const char* plugin = "nvidia.com/gpu.deploy.device-plugin";
+  label({{label::upstream_owner, "other"}, {label::owner, ""}, {plugin, "paused-for-driver-upgrade"}});
+  settle();
+  for (const char* key : {label::owner, label::upstream_owner}) EXPECT_EQ(node.labels.get(key), "main");
+  EXPECT_EQ(node.labels.get(plugin), "paused-for-driver-upgrade");
+}
+
+TEST_F(OneNode, WithAutoUpgradeTurnedOffItFinishesAndThenLosesItsState) {
+  aim("new", "2");
+  grant();
+  driver.policy.auto_upgrade = false;
+  settle();
+  EXPECT_TRUE(node.annotations.is_true(annotation::upgrade_enabled));
+  start_pod();
+  settle();
+  EXPECT_FALSE(node.unschedulable || node.labels.has(label::upgrade_state) ||
+               node.annotations.has(annotation::upgrade_enabled));
+}
+
+TEST_F(OneNode, ItGoesOnFromEveryStateThatUpstreamLeaves) {
+  for (const char* left : {"cordon-required", "wait-for-jobs-required", "pod-deletion-required", "drain-required",
+                           "pod-restart-required", "validation-required", "uncordon-required", "upgrade-failed"}) {
+    SCOPED_TRACE(left);
+    const bool has_new_pod = left == std::string_view("uncordon-required");
+    aim(left, left);
+    if (has_new_pod) start_pod();
+    label({{label::upgrade_state, left}});
+    node.unschedulable = left != std::string_view("cordon-required");
+    EXPECT_EQ(settle().delete_pod == nullptr, has_new_pod);
+    start_pod();
+    settle();
+    EXPECT_EQ(state(), "upgrade-done");
+    EXPECT_FALSE(node.unschedulable);
+  }
+}
+
+TEST(StoredFormats, AFlightOfTheFirstReleaseOpensWhole) {
+  const std::string stored =
+      R"({"attempt":"a","digest":"1","failedEvictions":2,"failure":"eviction","mode":"in-place","owner":"team",)"
+      R"("pool":"q","replacing":"u","revision":"r","since":"2030-01-31T22:00:00Z","slot":"main"})";
+  const auto flight = Flight::of({.version = Version(1), .annotations = {{annotation::upgrade, stored}}});
+  ASSERT_TRUE(flight);
+  EXPECT_EQ(flight->text(), stored);
+  EXPECT_FALSE(Flight::of({.version = Version(1), .annotations = {{annotation::upgrade, "{not json"}}}));
+}
+
+TEST(StoredFormats, FingerprintsAndPlatformsAreThoseOfTheFirstRelease) {
+  EXPECT_EQ(fingerprint("a"), "af63dc4c8601ec8c");
+  EXPECT_EQ((Platform{"rhcos", "4.18", "", "418.94"}.text()), "rhcos/4.18//418.94");
+  EXPECT_EQ(Platform::from_text("ubuntu/22.04"), (Platform{"ubuntu", "22.04"}));
+}
+
+}  // namespace
+}  // namespace gpufleet::rules

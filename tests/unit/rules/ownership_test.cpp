@@ -1,0 +1,72 @@
+#include "rules/ownership.hpp"
+
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "rules/names.hpp"
+
+namespace gpufleet::rules {
+namespace {
+
+Ownership ownership_of(const std::vector<Driver>& drivers) {
+  std::vector<const Driver*> list;
+  list.reserve(drivers.size());
+  for (const Driver& driver : drivers) list.push_back(&driver);
+  return Ownership(list);
+}
+
+TEST(Ownership, TheDefaultGetsOnlyWhatNoOtherClaimsWithinItsOwnSelector) {
+  const Ownership ownership = ownership_of({{.id = "a", .node_selector = {{"pool", "a"}}},
+                                            {.id = "rest", .is_default = true, .node_selector = {{"site", "x"}}}});
+  EXPECT_THAT(ownership.claim({{"pool", "a"}, {"site", "x"}}), testing::ElementsAre(0));
+  EXPECT_THAT(ownership.claim({{"site", "x"}}), testing::ElementsAre(1));
+  EXPECT_THAT(ownership.claim({{"site", "y"}}), testing::IsEmpty());
+}
+
+TEST(Ownership, AConflictNamesItsFirstNodeAndClearsByItself) {
+  Ownership ownership = ownership_of({{.id = "all"}, {.id = "team", .node_selector = {{"pool", "a"}}}});
+  for (const char* node : {"n2", "n1"}) ownership.note(node, ownership.claim({{"pool", "a"}}));
+  EXPECT_EQ(ownership.verdict().freeze, Verdict::Freeze::existing_owners);
+  EXPECT_EQ(ownership.verdict().involved.at("team"),
+            "node n1 matches the nodeSelector of several NVIDIADrivers: all, team");
+  ownership.note("n1", {});
+  EXPECT_THAT(ownership.verdict().message, testing::HasSubstr("node n2"));
+  ownership.note("n2", {0});
+  EXPECT_EQ(ownership.verdict(), Verdict{});
+}
+
+TEST(Ownership, SeveralDefaultsOrAReservedKeyFreezeEveryOwner) {
+  const Verdict defaults = ownership_of({{.id = "a", .is_default = true}, {.id = "b", .is_default = true}}).verdict();
+  EXPECT_EQ(defaults.freeze, Verdict::Freeze::all_owners);
+  EXPECT_EQ(defaults.message, "several NVIDIADrivers are the default: a, b");
+  for (const char* key : {label::owner, label::upstream_owner, label::pool}) {
+    const Verdict verdict = ownership_of({{.id = "sly", .node_selector = {{key, "x"}}}}).verdict();
+    EXPECT_EQ(verdict.freeze, Verdict::Freeze::all_owners);
+    EXPECT_THAT(verdict.involved.at("sly"), testing::HasSubstr(key));
+  }
+}
+
+TEST(Ownership, TheIndexFindsWhatTryingEverySelectorWould) {
+  std::mt19937 random(3);  // NOLINT(cert-msc51-cpp): seeded, so that a failure repeats
+  const auto some_labels = [&] {
+    StringMap labels;
+    for (const char* key : {"a", "b", "c"}) {
+      if (random() % 3 != 0) labels[key] = std::string(random() % 3, 'v');
+    }
+    return labels;
+  };
+  for (int turn = 0; turn < 500; ++turn) {
+    const Labels node(some_labels());
+    std::vector<Driver> drivers;
+    Ownership::Claim expected;
+    for (std::uint32_t position = 0; position < 6; ++position) {
+      drivers.push_back({.id = std::to_string(position), .node_selector = some_labels()});
+      if (node.contains_all(drivers.back().node_selector)) expected.push_back(position);
+    }
+    ASSERT_EQ(ownership_of(drivers).claim(node), expected) << "turn " << turn;
+  }
+}
+
+}  // namespace
+}  // namespace gpufleet::rules
