@@ -84,6 +84,12 @@ void seat(NodeStep& step, const NodeFacts& facts, const NodeContext& context) {
   take_seat(step.edit, assignment);
 }
 
+/// Upstream's way to retry a failed node is to label it upgrade-required. It still has our cordon, and so its slot.
+bool was_requeued_by_hand(const Node& node) {
+  return node.unschedulable && node.annotations.has(annotation::upgrade) &&
+         upgrade_state_from(node.labels.get(label::upgrade_state)) == UpgradeState::required;
+}
+
 void await_answer(NodeStep& step, const NodeFacts& facts, const NodeContext& context) {
   if (step.edit.state() != UpgradeState::required) return;
   step.undecided = true;
@@ -138,7 +144,10 @@ void queue(NodeStep& step, const NodeFacts& facts, const NodeContext& context) {
 
 NodeStep next_step(const NodeFacts& facts, const NodeContext& context) {
   NodeStep step{NodeEdit(facts.node)};
-  if (in_flight(step.edit.state())) {
+  if (was_requeued_by_hand(*facts.node)) {
+    step.edit.set_state(UpgradeState::failed);
+    step.edit.set_annotation(annotation::retry, "true");
+  } else if (in_flight(step.edit.state())) {
     fly(step, facts, context);
   } else {
     seat(step, facts, context);
@@ -161,7 +170,7 @@ NodeReport report_of(const NodeFacts& facts) {
   NodeReport report{.node = facts.node, .epoch = facts.epoch};
   report.state = upgrade_state_from(node.labels.get(label::upgrade_state));
   report.skipped = node.labels.is_true(label::upgrade_skip);
-  report.holds_slot = in_flight(report.state);
+  report.holds_slot = in_flight(report.state) || was_requeued_by_hand(node);
   const bool needs_none = !assignment.pool && assignment.pool_problem.empty() && !pod && !report.holds_slot;
   report.expected = !report.skipped && !turned_off(facts) && !assignment.stay && !needs_none;
   const bool automatic = upgrades_automatically(assignment);

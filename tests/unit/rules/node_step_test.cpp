@@ -292,6 +292,20 @@ TEST_F(OneNode, ARetryReplacesAPodThatNeverBecameReady) {
   EXPECT_FALSE(node.annotations.has(annotation::retry));
 }
 
+TEST_F(OneNode, LabellingAFailedNodeAsRequiredRetriesItInItsOwnSlot) {
+  aim("slow", "2");
+  grant();
+  start_pod(false);
+  now += 30min;
+  settle();
+  label({{label::upgrade_state, "upgrade-required"}});
+  EXPECT_TRUE(report_of(facts()).holds_slot);
+  EXPECT_TRUE(settle().delete_pod);
+  start_pod();
+  settle();
+  EXPECT_FALSE(node.unschedulable);
+}
+
 TEST_F(OneNode, ValidationFailsAfterTenMinutesAndALateValidatorReleasesIt) {
   has_validator = true;
   aim("new", "2");
