@@ -72,7 +72,9 @@ class SupportLogic {
       std::optional<Result<void>> outcome = Result<void>{};
       for (const auto& [kind, wanted] : pool.rendered->support) {
         const Key key{kind, text_at(wanted, {"metadata", "name"})};
-        if (ensure(key, wanted)) continue;
+        // The server refuses a binding to a role that it does not have yet. Roles are listed first.
+        const bool binds = kind == rules::Kind::role_binding || kind == rules::Kind::cluster_role_binding;
+        if ((binds && !(outcome && *outcome)) || ensure(key, wanted)) continue;
         if (const std::string& error = items_[key].error; !error.empty()) outcome = failure(error);
         if (outcome && *outcome) outcome.reset();
       }
