@@ -92,6 +92,7 @@ struct Informers::State {
 
   Watcher& add_kind(rules::Kind kind, bool may_be_unserved = false) {
     auto options = options_for(kube::resource_of(kind));
+    if (kind == rules::Kind::image_stream) options.path = kube::resource_of(kind).path("openshift");
     options.selector = selector_for_kind(kind);
     options.metadata_only = kind == rules::Kind::secret;
     options.may_be_unserved = may_be_unserved;

@@ -13,8 +13,8 @@ struct Sink {
   /// Only real changes. A list or relist arrives whole, in one call. Nodes, driver and validator pods, and objects of
   /// every rules::Kind: namespaced ones from the operator's namespace, and RBAC, ServiceAccounts and SCCs only if they
   /// carry label::support. OpenShift's are its ClusterVersion "version", Proxy "cluster" and ImageStream
-  /// "driver-toolkit", on clusters that have them. A relist also repeats each node and object that was written in the
-  /// gap and looks as before, since it may have changed and changed back.
+  /// "openshift/driver-toolkit", on clusters that have them. A relist also repeats each node and object that was
+  /// written in the gap and looks as before, since it may have changed and changed back.
   std::function<void(std::vector<rules::Update>)> updates;
   /// True first when every list is complete and watched. False while any watch is down, or may be behind.
   std::function<void(bool fresh)> freshness;

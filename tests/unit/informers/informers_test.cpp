@@ -63,7 +63,7 @@ TEST_F(Kinds, OpenShiftIsAwaitedAndMayLackImageStreams) {
   transport.finish("/apis/config.openshift.io/v1", {.status = 503});
   transport.pass(1s);
   transport.answer("/apis/config.openshift.io/v1", Json::object());
-  transport.finish("/namespaces/gpu/imagestreams?limit=100&fieldSelector=metadata.name%3Ddriver-toolkit",
+  transport.finish("/namespaces/openshift/imagestreams?limit=100&fieldSelector=metadata.name%3Ddriver-toolkit",
                    {.status = 404});
   for (const std::string plural : {"/securitycontextconstraints?", "/proxies?", "/clusterversions?"}) {
     EXPECT_THAT(freshness, IsEmpty());
