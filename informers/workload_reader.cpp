@@ -11,7 +11,6 @@
 #include "kube/paths.hpp"
 
 namespace gpufleet::informers {
-namespace {
 
 /// What all readings of one WorkloadReader share.
 struct ReaderParts {
@@ -20,6 +19,8 @@ struct ReaderParts {
   std::shared_ptr<Lookups> lookups;
   std::atomic<bool> closed = false;
 };
+
+namespace {
 
 /// The reading of one node. Apart from `end`, it lives on the transport's thread.
 class NodeReading : public std::enable_shared_from_this<NodeReading> {
