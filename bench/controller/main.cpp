@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
+#include <filesystem>
 #include <fstream>
 
 #include "bench/controller/scenarios.hpp"
@@ -18,7 +19,8 @@ struct Plan {
   std::vector<std::size_t> drivers{1, 200};
   std::size_t pods = 200'000;
   std::size_t rollouts = 100;
-  std::string json_file;
+  std::filesystem::path output =
+      std::filesystem::read_symlink("/proc/self/exe").parent_path() / "bench-results/controller";
 };
 
 struct Line {
@@ -57,11 +59,9 @@ Json measure_fleets(Plan plan) {
 }
 
 void run_plan(const Plan& plan) {
-  std::ofstream file;
-  if (!plan.json_file.empty()) {
-    file.open(plan.json_file);
-    if (!file) throw std::runtime_error("cannot write " + plan.json_file);
-  }
+  const std::string file = plan.output.string() + ".json";
+  if (plan.output.has_parent_path()) std::filesystem::create_directories(plan.output.parent_path());
+  if (!std::ofstream(file, std::ios::app)) throw std::runtime_error("cannot write " + file);
   const auto figure = [](const Json& figures, const char* key) { return figures.at(key).get<double>(); };
   Json results{{"simulated", true}, {"fleets", measure_fleets(plan)}};
   fmt::print("{}\n\n", simulation_notice);
@@ -83,9 +83,8 @@ void run_plan(const Plan& plan) {
         plan.rollouts, figure(rollouts, "nodes"), figure(rollouts, "before_mib"), figure(rollouts, "after_mib"),
         figure(rollouts, "node_upgrade_cpu_us"), figure(rollouts, "node_upgrade_requests"));
   }
-  if (file.is_open() && !(file << results.dump(2) << '\n' << std::flush)) {
-    throw std::runtime_error("cannot write " + plan.json_file);
-  }
+  if (!(std::ofstream(file) << results.dump(2) << '\n' << std::flush)) throw std::runtime_error("cannot write " + file);
+  fmt::print("Wrote {}\n", file);
 }
 
 int run_benchmark(int argc, char** argv) {
@@ -98,7 +97,7 @@ int run_benchmark(int argc, char** argv) {
   app.add_option("--pods", plan.pods, "Unrelated pods; 0 skips this part")->check(CLI::Range(0, 10'000'000));
   app.add_option("--rollouts", plan.rollouts, "Rollouts of a small fleet; 0 skips this part")
       ->check(CLI::Range(0, 1000));
-  app.add_option("--json", plan.json_file, "Also write the figures to this file");
+  app.add_option("--output", plan.output, "The figures go to this path, with .json added");
   app.add_option("--subject-socket", socket)->group("");
   CLI11_PARSE(app, argc, argv);
   if (socket >= 0) run_subject(socket);
