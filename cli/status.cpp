@@ -15,6 +15,8 @@ using rules::plan::Ending;
 constexpr Duration frame_time{200};
 /// A failure may be older than the change that mends it, and be gone as soon as the controller has looked.
 constexpr std::chrono::seconds failure_grace{2};
+/// An error may be a refused write, which the controller tries again after a pause.
+constexpr std::chrono::seconds error_grace{10};
 
 struct StatusOptions : ClusterOptions {
   std::vector<std::string> drivers;
@@ -73,7 +75,7 @@ class StatusWait {
     const Ending ending = for_end_ && fresh ? rules::plan::ending_of(status) : Ending::none;
     if (ending == Ending::complete) return 0;
     if (ending != Ending::stopped) last_hope_ = now;
-    if (now - last_hope_ >= failure_grace) return exit_stopped;
+    if (now - last_hope_ >= (at(status, {"phase"}) == "Error" ? error_grace : failure_grace)) return exit_stopped;
     if (timeout_ == Duration{} || now - began_ < timeout_) return std::nullopt;
     if (ending == Ending::stopped) return exit_stopped;
     return for_end_ ? exit_timed_out : 0;

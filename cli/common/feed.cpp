@@ -37,10 +37,22 @@ class TroubleSink final : public spdlog::sinks::base_sink<std::mutex> {
 
 struct FeedSource {
   kube::Resource resource;
+  std::string namespace_name;
   std::string selector;
   std::unique_ptr<informers::Collection> store;
   std::string version;  // of its list; empty if the cluster has no such kind
 };
+
+/// In the wrong namespace, every node would seem to have lost its driver.
+void warn_of_other_namespace(const std::vector<rules::Update>& updates, const std::string& ours) {
+  for (const rules::Update& update : updates) {
+    const auto* object = std::get_if<rules::ObjectPtr>(&update.object);
+    const std::string theirs = object == nullptr ? "" : text_at((*object)->body, {"status", "namespace"});
+    if (theirs.empty() || theirs == ours) continue;
+    return fmt::print(stderr, "gpufleet: looking in the namespace {:?}, but the controller reports {:?}\n", ours,
+                      theirs);
+  }
+}
 
 }  // namespace
 
@@ -53,7 +65,8 @@ struct Feed::State {
       const std::lock_guard lock(inbox->mutex);
       for (auto& change : changes) inbox->news.updates.push_back({std::move(change.object), change.gone});
     });
-    sources.push_back({resource, std::move(selector), std::move(store), {}});
+    const std::string space = resource.kind == "ImageStream" ? "openshift" : operator_namespace;
+    sources.push_back({resource, space, std::move(selector), std::move(store), {}});
   }
 
   void add_kind(rules::Kind kind, const std::string& only_name = {}) {
@@ -65,7 +78,7 @@ struct Feed::State {
   Result<void> list(FeedSource& source) {
     source.store->begin_list();
     const auto refusal =
-        cluster.each_page(source.resource, operator_namespace, source.selector, [&](const std::string& body) {
+        cluster.each_page(source.resource, source.namespace_name, source.selector, [&](const std::string& body) {
           return informers::split_page(body).map([&](const informers::Page& page) {
             for (const std::string& problem : informers::add_page(*source.store, page)) {
               fmt::print(stderr, "gpufleet: ignoring one of the {}: {}\n", source.resource.plural, problem);
@@ -84,7 +97,7 @@ struct Feed::State {
     for (FeedSource& source : sources) {
       if (source.version.empty()) continue;
       informers::WatchOptions options{.resource = std::string(source.resource.plural),
-                                      .path = source.resource.path(operator_namespace),
+                                      .path = source.resource.path(source.namespace_name),
                                       .selector = source.selector,
                                       .freshness_changed = [this] { note_freshness(); }};
       watchers.emplace_back(cluster.transport(), *source.store, std::move(options)).watch_from(source.version);
@@ -141,7 +154,9 @@ Result<std::vector<rules::Update>> Feed::list() {
   for (auto& each : lists) {
     if (const auto listed = each.get(); !listed) return failure(listed.error());
   }
-  return take().updates;
+  std::vector<rules::Update> updates = take().updates;
+  warn_of_other_namespace(updates, state_->operator_namespace);
+  return updates;
 }
 
 void Feed::watch() {

@@ -67,6 +67,9 @@ class ManifestReader {
     if (const auto kind = custom_kind_of(manifest)) return add_custom(*kind, document);
     const std::string kind = text_at(manifest, {"kind"});
     if (kind.empty()) return failure(document.locate("kind: is required"));
+    if (const std::string version = text_at(manifest, {"apiVersion"}); is_misspelt(version, kind)) {
+      return failure(document.locate(fmt::format("kind: the cluster has no kind {:?} in {}", kind, version)));
+    }
     const std::string space = text_at(manifest, {"metadata", "namespace"});
     const bool at_home = space.empty() || space == namespace_;
     if (kind == "ConfigMap" && at_home) return add_config_map(document);
@@ -85,6 +88,19 @@ class ManifestReader {
   }
 
  private:
+  /// Only in our own groups, where passing over a typing mistake would hide a driver from the plan.
+  bool is_misspelt(const std::string& version, const std::string& kind) {
+    const auto slash = version.find('/');
+    const std::string group = version.substr(0, slash);
+    if (slash == std::string::npos || (group != "nvidia.com" && group != "gpufleet.io")) return false;
+    const kube::Response response =
+        cluster_.send({.path = "/apis/" + group + "/" + kube::escape(version.substr(slash + 1))});
+    const Json served = at(Json::parse(response.body, nullptr, false), {"resources"});
+    return (response.ok() || response.status == 404) &&
+           std::none_of(served.begin(), served.end(),
+                        [&](const Json& each) { return text_at(each, {"kind"}) == kind; });
+  }
+
   Result<void> add_custom(rules::Kind kind, const kube::Document& document) {
     const kube::Resource resource = kube::resource_of(kind);
     for (const auto& [field, wanted] : {std::pair{"apiVersion", resource.api_version}, {"kind", resource.kind}}) {

@@ -157,7 +157,10 @@ class Planner {
     for (const rollout::Batch& batch : forecast.batches) {
       Json entry{{"after", Json::array()}, {"nodes", Json::array()}};
       for (const rollout::Block& block : batch.after) {
-        entry["after"].push_back({{"driver", block.driver}, {"reason", block.reason}, {"message", block.message}});
+        // A forecast's upgrades take no time, so the hour at which its soaks end would mislead.
+        const auto end = block.reason == rollout::reason::soaking ? block.message.find(" until ") : std::string::npos;
+        entry["after"].push_back(
+            {{"driver", block.driver}, {"reason", block.reason}, {"message", block.message.substr(0, end)}});
       }
       for (const auto& [driver, names] : batch.nodes) {
         for (const std::string& name : names) entry["nodes"].push_back(name);

@@ -15,7 +15,9 @@ namespace {
 
 std::string pod_trouble(const NodeFacts& facts) {
   const PodPtr pod = driver_pod(facts);
-  if (!pod) return facts.node->ready ? "waiting for a driver pod" : "waiting for the node to become Ready";
+  if (!pod && !facts.node->ready) return "waiting for the node to become Ready";
+  if (!pod && !facts.assignment.pool) return "";
+  if (!pod) return fmt::format("waiting for DaemonSet {} to create a driver pod", facts.assignment.pool->name);
   if (pod->deleting) return fmt::format("waiting for driver pod {} to end", pod->name);
   if (!pod->scheduled) return fmt::format("waiting for driver pod {} to be scheduled", pod->name);
   if (pod->ready) return "";
@@ -141,7 +143,9 @@ std::string waiting_for(const NodeFacts& facts, WallTime now) {
   const NodeReport report = report_of(facts);
   const std::string stored(facts.node->annotations.get(annotation::reason));
   if (report.holds_slot) {
-    if (!stored.empty()) return stored;
+    // The controller spends no write on each step of a restart.
+    const std::string live = report.state == UpgradeState::pod_restart ? pod_trouble(facts) : "";
+    if (!live.empty() || !stored.empty()) return live.empty() ? stored : live;
     if (report.state > UpgradeState::drain) return pod_trouble(facts);
     return report.state == UpgradeState::wait_for_jobs ? "waiting for its jobs to finish" : "evicting its workloads";
   }

@@ -142,7 +142,7 @@ TEST_F(Plan, StagesShapeTheBatches) {
   const Json made =
       plan({driver("main", {{"version", "2.0"}}), policy(Json::parse(R"({"stages": [{"nodes": 1, "soak": "2h"}]})"))});
   ASSERT_THAT(batches_in(made), ElementsAre(Names{"n0"}, Names{"n1", "n2"}, Names{"n3"}));
-  EXPECT_EQ(made["batches"][1]["after"][0]["reason"], "Soaking");
+  EXPECT_EQ(made["batches"][1]["after"][0]["message"], "stage 1 of driver main soaks");
 }
 
 TEST_F(Plan, APodThatMayNotBeEvictedFailsItsNodeUnlessTheDrainMayEvictIt) {
