@@ -159,6 +159,8 @@ void Metrics::watch_restarted(std::string_view resource, std::string_view cause)
 }
 
 void Metrics::set_watch_fresh(std::string_view resource, bool fresh) {
+  // From zero, so that a rate is known before the first restart.
+  series_->watch_restarts.Add({{"resource", std::string(resource)}, {"cause", "closed"}});
   series_->edit_fleet([&](Fleet& fleet) { fleet.fresh_watches[std::string(resource)] = fresh; });
 }
 
