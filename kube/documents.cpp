@@ -110,7 +110,12 @@ class DocumentBuilder final : public YAML::EventHandler {
   void open(const YAML::Mark& mark, YAML::anchor_t anchor, Json empty) {
     check_depth(mark, 1);
     charge(mark, yaml_value_weight);
-    open_.push_back({{std::move(empty), yaml_value_weight, 1}, mark, anchor, note_line(mark)});
+    Container container;
+    container.value = {std::move(empty), yaml_value_weight, 1};
+    container.mark = mark;
+    container.anchor = anchor;
+    container.path = note_line(mark);
+    open_.push_back(std::move(container));
   }
 
   void close() {
