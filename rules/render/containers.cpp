@@ -265,9 +265,10 @@ Json toolkit_container(const Pool& pool) {
   env.hide_gpus();
   env.digest_if_known();
   env.host_root();
-  env.flag("RHCOS_IMAGE_MISSING", missing);
-  env.flag("GDS_ENABLED", pool.spec->gds.has_value());
-  env.flag("GDRCOPY_ENABLED", pool.spec->gdrcopy.has_value());
+  env.flag("RHCOS_IMAGE_MISSING", missing && !pool.spec->from_policy());
+  env.flag("GDS_ENABLED", pool.spec->toolkit_gds);
+  env.flag("GDRCOPY_ENABLED", pool.spec->toolkit_gdrcopy);
+  env.flag("RHCOS_IMAGE_MISSING", missing && pool.spec->from_policy());
   Json container = privileged_container(pool, "openshift-driver-toolkit-ctr",
                                         missing ? pool.images.driver : pool.openshift.toolkit_image, "IfNotPresent",
                                         env, toolkit_mounts(pool));

@@ -85,6 +85,8 @@ std::string spec_fingerprint(const DriverSpec& spec) {
       {"readinessProbe", described_probe(spec.readiness_probe)},
       {"resources", spec.resources},
       {"toolkitResources", spec.policy_vgpu_manager() ? spec.toolkit_resources : Json()},
+      {"toolkitGds", spec.policy_vgpu_manager() && spec.toolkit_gds},
+      {"toolkitGdrcopy", spec.policy_vgpu_manager() && spec.toolkit_gdrcopy},
       {"labels", spec.labels},
       {"annotations", spec.annotations},
       {"tolerations", spec.tolerations},

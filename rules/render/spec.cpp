@@ -43,6 +43,11 @@ Json probe_timings(const Section& probe, Json timings = Json::object()) {
   return timings;
 }
 
+/// Kubernetes' own timeout of a second is too short for nvidia-smi on a busy node.
+Json optional_probe_timings(const Section& probe) {
+  return probe.value->empty() ? Json() : probe_timings(probe, {{"timeoutSeconds", 60}});
+}
+
 Json default_startup_timings(int delay) {
   return {{"initialDelaySeconds", delay},
           {"timeoutSeconds", 60},
@@ -79,6 +84,7 @@ class SpecReader {
     read_licensing(spec["licensingConfig"], "name", true);
     read_sidecars(spec);
     read_pod(spec);
+    read_toolkit(spec, spec);
     spec_.wants_toolkit = !spec_.precompiled;
     const Section probe = spec["startupProbe"];
     if (!spec_.vgpu_host_manager()) {
@@ -157,7 +163,6 @@ class SpecReader {
     spec_.manager = read_program(section[manager_key]);
     spec_.module_config = section["kernelModuleConfig"]["name"].reference();
     spec_.resources = *section["resources"].value;
-    spec_.toolkit_resources = spec_.resources;
     spec_.host_network = section.flag("hostNetwork");
   }
 
@@ -169,8 +174,8 @@ class SpecReader {
     if (section.flag("useOpenKernelModules") && spec_.kernel_module_type != "open")
       warn(section["useOpenKernelModules"].path, "has no effect; set kernelModuleType to open instead");
     read_rdma(section["rdma"]);
-    if (section["livenessProbe"].present()) spec_.liveness_probe = probe_timings(section["livenessProbe"]);
-    if (section["readinessProbe"].present()) spec_.readiness_probe = probe_timings(section["readinessProbe"]);
+    spec_.liveness_probe = optional_probe_timings(section["livenessProbe"]);
+    spec_.readiness_probe = optional_probe_timings(section["readinessProbe"]);
     spec_.repo_config = repo_config.reference();
     spec_.cert_config = section["certConfig"]["name"].reference();
     spec_.topology_config = topology_config.reference();
@@ -211,11 +216,17 @@ class SpecReader {
     spec_.gdrcopy = read_sidecar(spec["gdrcopy"]);
   }
 
+  void read_toolkit(const Section& spec, const Section& driver) {
+    spec_.toolkit_resources = *driver["resources"].value;
+    spec_.toolkit_gds = spec["gds"].flag("enabled");
+    spec_.toolkit_gdrcopy = spec["gdrcopy"].flag("enabled");
+  }
+
   void read_policy_common(const Section& spec) {
     read_pod(spec["daemonsets"]);
     spec_.wants_toolkit =
         spec["operator"].flag("use_ocp_driver_toolkit", true) && !spec["driver"].flag("usePrecompiled");
-    spec_.toolkit_resources = *spec["driver"]["resources"].value;
+    read_toolkit(spec, spec["driver"]);
   }
 
   bool is_reserved_label(const std::string& key) const {

@@ -58,7 +58,6 @@ struct DriverSpec {
   Json liveness_probe;
   Json readiness_probe;
   Json resources;
-  Json toolkit_resources;
   StringMap labels;
   StringMap annotations;
   Json tolerations;
@@ -66,6 +65,11 @@ struct DriverSpec {
   Json security_context;
   bool host_network = false;
   std::string host_root;
+
+  // The Driver Toolkit's container has these of the driver, also in the ClusterPolicy's vGPU manager pod.
+  Json toolkit_resources;
+  bool toolkit_gds = false;
+  bool toolkit_gdrcopy = false;
 
   bool from_policy() const { return origin != rendering::Origin::nvidia_driver; }
   bool policy_vgpu_manager() const { return origin == rendering::Origin::policy_vgpu_manager; }

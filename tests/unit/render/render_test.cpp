@@ -139,6 +139,12 @@ TEST(Render, TheModesDifferInArgumentsTolerationsAndProbeDefaults) {
   EXPECT_EQ(container_of(policy)["startupProbe"]["failureThreshold"], 120);
 }
 
+TEST(Render, ALivenessProbeNeedsASettingAndGivesNvidiaSmiAMinute) {
+  EXPECT_FALSE(container_of(rendered(plain_driver("{livenessProbe: {}}"))).contains("livenessProbe"));
+  EXPECT_EQ(container_of(rendered(plain_driver("{livenessProbe: {periodSeconds: 90}}")))["livenessProbe"],
+            yaml("{exec: {command: [nvidia-smi, -L]}, periodSeconds: 90, timeoutSeconds: 60}"));
+}
+
 TEST(Render, TheUsersVariablesWinAndArgumentsNeverBecomeShellCode) {
   const Rendered pool = rendered(full_driver("{gds: {args: ['$(reboot)']}}"));
   EXPECT_EQ(variable_of(container_of(pool, "k8s-driver-manager"), "ENABLE_AUTO_DRAIN"), "true");
