@@ -8,7 +8,20 @@ namespace gpufleet::lab {
 
 using namespace std::chrono_literals;
 
+namespace {
+
+Duration usual_patience() {
+  const char* chosen = std::getenv("GPUFLEET_PATIENCE");
+  if (chosen == nullptr) return default_patience;
+  const auto parsed = parse_duration(chosen);
+  if (!parsed) throw std::invalid_argument("GPUFLEET_PATIENCE: " + parsed.error());
+  return *parsed;
+}
+
+}  // namespace
+
 void wait_until(const std::string& what, const std::function<bool()>& condition, Duration patience) {
+  if (patience == default_patience) patience = usual_patience();
   const auto start = std::chrono::steady_clock::now();
   for (Duration pause = 2ms;; pause = std::min<Duration>(pause * 2, 40ms)) {
     std::string problem;

@@ -118,17 +118,19 @@ TEST_F(Ownership, AnOverlapOrASecondDefaultChangesNoOwnerAndClearsByItself) {
   }
   // A new node gets its first owner only where there is no doubt, and an involved driver starts no upgrade.
   const auto doubtful = add_nodes("doubtful", 1, {.labels = {{"pool", "a"}, {"rack", "1"}}});
-  const auto clear = add_nodes("clear", 1);
+  const auto clear = add_nodes("clear", 1, {.labels = {{"pool", "a"}}});
+  const auto unmatched = add_nodes("unmatched", 1);
   label_node(rest[0], {{"pool", "a"}});
   edit_driver("team-a", {{"version", old_version}});
-  wait_settled(clear, old_version);
+  wait_owned(clear, "team-a");
   expect_nothing_disturbed();
-  EXPECT_EQ(record.owner(doubtful[0]), "");
+  EXPECT_EQ(record.owners({doubtful[0], unmatched[0]}), NameSet{""});
   edit_driver("team-a", {{"version", new_version}});
   label_node(rest[0], {{"pool", nullptr}});
   wait_quiet(std::chrono::milliseconds(300));
   api.remove(kinds::drivers, "by-rack");
-  wait_settled(doubtful, new_version);
+  wait_settled({doubtful[0], clear[0]}, new_version);
+  wait_settled(unmatched, old_version);
   wait_driver("team-a", "ready");
   wait_cluster_policy("ready");
   EXPECT_THAT(cluster_policy_status().messages, Not(HasSubstr("a-0000")));
