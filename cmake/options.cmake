@@ -21,6 +21,8 @@ set(CMAKE_CXX_FLAGS_SANITIZE "-O0 -D_GLIBCXX_ASSERTIONS")
 if(NOT CMAKE_BUILD_TYPE STREQUAL "Dev")
   set(CMAKE_UNITY_BUILD ON)
   set(CMAKE_UNITY_BUILD_BATCH_SIZE 10)
+  # g++ takes the sources that a unity file includes for headers, where an anonymous base or member would be a mistake.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endif()
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${GPUFLEET_WERROR}>:-Werror>)
