@@ -222,6 +222,24 @@ std::string for_yaml_parser(std::string text) {
   return text;
 }
 
+/// yaml-cpp's own words say little about mistakes that cannot be seen, or that come with pasting.
+std::string yaml_cause(const YAML::Exception& error, const std::string& text) {
+  if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR) return "a quote is never closed";
+  std::istringstream lines(text);
+  std::string previous;
+  std::string line;
+  for (int number = 0; number <= error.mark.line; ++number) {
+    previous.swap(line);
+    if (!std::getline(lines, line)) line.clear();
+  }
+  if (line.starts_with("```")) return "a Markdown fence; remove it";
+  if (line.substr(0, line.find_first_not_of(" \t")).find('\t') != std::string::npos && !trim(text).starts_with('{')) {
+    return error.msg + "; indent with spaces, not tabs";
+  }
+  if ((previous + line).find("\u00a0") == std::string::npos) return error.msg;
+  return error.msg + "; replace the no-break space on this line or the one before";
+}
+
 void add_flattened(std::vector<Document>& documents, Document document) {
   const std::string kind = text_at(document.value, {"kind"});
   const Json& items = at(document.value, {"items"});
@@ -265,12 +283,12 @@ Result<std::vector<Document>> parse_documents(std::string_view text, const std::
   DocumentBuilder builder(file);
   try {
     refuse_bracket_flood(*clean);
-    std::istringstream input(for_yaml_parser(std::move(*clean)));
+    std::istringstream input(for_yaml_parser(*clean));
     YAML::Parser parser(input);
     while (parser.HandleNextDocument(builder)) {
     }
   } catch (const YAML::Exception& error) {
-    const std::string cause = error.msg == YAML::ErrorMsg::EOF_IN_SCALAR ? "a quote is never closed" : error.msg;
+    const std::string cause = yaml_cause(error, *clean);
     return failure(fmt::format("{}:{}: {}", file, std::max(error.mark.line, 0) + 1, one_line(cause)));
   }
   std::vector<Document> documents;

@@ -104,7 +104,9 @@ TEST(Documents, MistakesAreNamedWithTheirLine) {
   EXPECT_THAT(yaml_error("a: 1\nb: {{ .Values.b }}\n"), StartsWith("f.yaml:2: a key must be text"));
   EXPECT_THAT(yaml_error("a: 1\nb: caf\xE9\n"), StartsWith("f.yaml:2: the text is not UTF-8"));
   EXPECT_THAT(yaml_error("a: &a [*a]\n"), HasSubstr("contains it"));
-  EXPECT_THAT(yaml_error("a:\n\tb: 1\n"), StartsWith("f.yaml:2: "));
+  EXPECT_THAT(yaml_error("a:\n\tb: 1\n"), HasSubstr("not tabs"));
+  EXPECT_THAT(yaml_error("a:\u00a01\nb: 2\n"), HasSubstr("no-break space"));
+  EXPECT_EQ(yaml_error("```yaml\na: 1\n```\n"), "f.yaml:1: a Markdown fence; remove it");
   EXPECT_THAT(yaml_error(","), StartsWith("f.yaml:1: "));
   EXPECT_THAT(error_of(read_documents("/nonexistent/f.yaml")), HasSubstr("No such file"));
   EXPECT_THAT(error_of(read_documents(Sandbox().path)), HasSubstr("Is a directory"));
