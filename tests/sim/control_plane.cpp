@@ -1,0 +1,186 @@
+#include "tests/sim/control_plane.hpp"
+
+#include <algorithm>
+
+#include "tests/sim/views.hpp"
+
+namespace gpufleet::sim {
+namespace {
+
+using namespace std::chrono_literals;
+
+Json owned_by(const Version& owner) {
+  return Json::array({{{"apiVersion", owner.table->type.api_version},
+                       {"kind", owner.table->type.kind},
+                       {"name", owner.name},
+                       {"uid", owner.uid},
+                       {"controller", true}}});
+}
+
+bool is_observed(const Version& daemon_set) {
+  return at(daemon_set.body, {"status", "observedGeneration"}) == at(daemon_set.body, {"metadata", "generation"});
+}
+
+/// Only the first container's name, image and digest: the rest of a pod would cost time and decide nothing.
+Json slim_container(const Json& container) {
+  Json slim = {{"name", container["name"]}, {"image", container["image"]}};
+  for (const Json& variable : at(container, {"env"})) {
+    if (view_at(variable, {"name"}) == "DRIVER_CONFIG_DIGEST") slim["env"].push_back(variable);
+  }
+  return slim;
+}
+
+}  // namespace
+
+ControlPlane::ControlPlane(Run& run, Store& store)
+    : run_(run), store_(store), longest_delay_(run.random.pick<Duration>({5ms, 50ms, 50ms, 2s})) {
+  store.observers.emplace_back([this](const Version& change) {
+    const Table* table = change.table;
+    if (table == &store_.nodes || table == &store_.daemon_sets || table == &store_.revisions ||
+        (table == &store_.pods && change.namespace_name == operator_namespace)) {
+      wake(daemon_sets_due_, &ControlPlane::manage_daemon_sets);
+    }
+    const bool owner = table == &store_.daemon_sets || table == &store_.drivers || table == &store_.cluster_policies;
+    if (owner) wake(garbage_due_, &ControlPlane::collect_garbage);
+  });
+}
+
+void ControlPlane::wake(bool& due, Step step) {
+  if (std::exchange(due, true)) return;
+  run_.after(run_.random.up_to(longest_delay_), [this, &due, step] {
+    due = false;
+    if ((this->*step)()) wake(due, step);
+  });
+}
+
+bool ControlPlane::manage_daemon_sets() {
+  const Versions& sets = store_.daemon_sets.live;
+  const std::size_t first = run_.random.next() % 64;
+  for (std::size_t index = 0; index < sets.size(); ++index) {
+    const Version& set = *sets[(first + index) % sets.size()];
+    if (set.deleting) continue;
+    if (adopt(set, store_.revisions) || (!is_observed(set) && record_revision(set))) return true;
+    if (adopt(set, store_.pods) || manage_pods(set)) return true;
+    if (!is_observed(set)) {
+      store_.merge(&set, {{"status", {{"observedGeneration", at(set.body, {"metadata", "generation"})}}}});
+      return true;
+    }
+  }
+  return false;
+}
+
+bool ControlPlane::adopt(const Version& daemon_set, const Table& table) {
+  for (const Version* object : table.live) {
+    if (!object->owner_uid.empty() || object->deleting || !selects_dependent(daemon_set, *object)) continue;
+    if (&table == &store_.pods) run_.count("work: orphans adopted");
+    store_.merge(object, {{"metadata", {{"ownerReferences", owned_by(daemon_set)}}}});
+    return true;
+  }
+  return false;
+}
+
+const Version* ControlPlane::current_revision(const Version& daemon_set) const {
+  const Version* highest = nullptr;
+  for (const Version* revision : store_.revisions.live) {
+    if (revision->owner_uid != daemon_set.uid) continue;
+    if (highest == nullptr || revision->body["revision"] > highest->body["revision"]) highest = revision;
+  }
+  return highest;
+}
+
+bool ControlPlane::record_revision(const Version& daemon_set) {
+  const Json& pod_template = daemon_set.body["spec"]["template"];
+  const Version* highest = current_revision(daemon_set);
+  const std::int64_t next = highest == nullptr ? 1 : number_at(highest->body, {"revision"}) + 1;
+  for (const Version* revision : store_.revisions.live) {
+    const Json& recorded = revision->body["data"]["spec"]["template"];
+    if (revision->owner_uid != daemon_set.uid || recorded["metadata"] != pod_template["metadata"] ||
+        recorded["spec"] != pod_template["spec"]) {
+      continue;
+    }
+    // A rollback reuses the old object and its hash.
+    if (revision != highest) store_.merge(revision, {{"revision", next}});
+    return revision != highest;
+  }
+  const std::string hash = fmt::format("h{}", store_.version());
+  Json revision = {{"revision", next}};
+  revision["metadata"] = {{"name", fmt::format("{}-{}", daemon_set.name, hash)},
+                          {"namespace", daemon_set.namespace_name},
+                          {"labels", pod_template["metadata"]["labels"]},
+                          {"ownerReferences", owned_by(daemon_set)}};
+  revision["metadata"]["labels"]["controller-revision-hash"] = hash;
+  (revision["data"]["spec"]["template"] = pod_template)["$patch"] = "replace";
+  store_.create(store_.revisions, std::move(revision));
+  return true;
+}
+
+bool ControlPlane::manage_pods(const Version& daemon_set) {
+  for (const Version* node : store_.nodes.live) {
+    bool wanted = selects_node(daemon_set, *node);
+    bool present = false;
+    for (const Version* pod : store_.pods.live) {  // oldest first, and the oldest stays
+      if (pod->owner_uid != daemon_set.uid || destination_of(*pod) != node->name) continue;
+      present = true;
+      if (pod->deleting || std::exchange(wanted, false)) continue;
+      store_.remove(pod);
+      return true;
+    }
+    if (wanted && !present) {
+      create_pod(daemon_set, *node);
+      return true;
+    }
+  }
+  return false;
+}
+
+void ControlPlane::create_pod(const Version& daemon_set, const Version& node) {
+  const Json& pod_template = daemon_set.body["spec"]["template"];
+  Json pod;
+  Json& metadata = pod["metadata"];
+  metadata["name"] = fmt::format("{}-on-{}-{}", daemon_set.name == validator_name ? "validator" : "driver", node.name,
+                                 store_.version() + 1);
+  metadata["namespace"] = daemon_set.namespace_name;
+  metadata["ownerReferences"] = owned_by(daemon_set);
+  Json& labels = metadata["labels"] = pod_template["metadata"]["labels"];
+  labels["controller-revision-hash"] = current_revision(daemon_set)->label("controller-revision-hash");
+  labels["pod-template-generation"] = std::to_string(number_at(daemon_set.body, {"metadata", "generation"}));
+  pod["spec"]["containers"].push_back(slim_container(pod_template["spec"]["containers"][0]));
+  pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"][0]
+     ["matchFields"][0] = {{"key", "metadata.name"}, {"operator", "In"}, {"values", Json::array({node.name})}};
+  pod["status"]["phase"] = "Pending";
+  store_.create(store_.pods, std::move(pod));
+}
+
+bool ControlPlane::collect_garbage() {
+  const Table& sets = store_.daemon_sets;
+  return collect_dependents(store_.drivers, store_.cluster_policies, sets) ||
+         collect_dependents(sets, sets, store_.pods) || collect_dependents(sets, sets, store_.revisions) ||
+         finish_orphaning(sets) || finish_orphaning(store_.drivers);
+}
+
+bool ControlPlane::collect_dependents(const Table& owners, const Table& other_owners, const Table& dependents) {
+  for (const Version* object : dependents.live) {
+    if (object->owner_uid.empty() || object->namespace_name != operator_namespace) continue;
+    const Version* owner = owners.with_uid(object->owner_uid);
+    if (owner == nullptr) owner = other_owners.with_uid(object->owner_uid);
+    if (owner == nullptr && !object->deleting) {
+      store_.remove(object);
+      return true;
+    }
+    if (owner != nullptr && owner->deleting) {
+      store_.merge(object, {{"metadata", {{"ownerReferences", nullptr}}}});
+      return true;
+    }
+  }
+  return false;
+}
+
+bool ControlPlane::finish_orphaning(const Table& owners) {
+  const auto found = std::find_if(owners.live.begin(), owners.live.end(), std::mem_fn(&Version::deleting));
+  if (found == owners.live.end()) return false;
+  run_.count(&owners == &store_.daemon_sets ? "work: DaemonSets orphaned" : "work: drivers orphaned");
+  store_.erase(*found);
+  return true;
+}
+
+}  // namespace gpufleet::sim

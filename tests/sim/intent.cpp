@@ -1,0 +1,141 @@
+#include "tests/sim/intent.hpp"
+
+#include <algorithm>
+
+#include "tests/sim/views.hpp"
+
+namespace gpufleet::sim {
+
+const DriverWish* Intent::driver(std::string_view name) const {
+  if (name == legacy_driver) return &legacy;
+  const auto found = drivers.find(name);
+  return found == drivers.end() ? nullptr : &found->second;
+}
+
+std::vector<std::string_view> Intent::claims(const Version& node) const {
+  std::vector<std::string_view> names;
+  for (const bool fallback : {false, true}) {
+    for (const auto& [name, wish] : drivers) {
+      const bool matches = wish.team.empty() || wish.team == node.label("team");
+      if (matches && wish.is_default() == fallback) names.push_back(name);
+    }
+    if (!names.empty()) break;
+  }
+  return names;
+}
+
+int Intent::defaults() const {
+  return static_cast<int>(
+      std::count_if(drivers.begin(), drivers.end(), [](const auto& entry) { return entry.second.is_default(); }));
+}
+
+std::string_view Intent::server_of(const Version& node) const {
+  if (!uses_nvidia_drivers()) return mode == Mode::cluster_policy ? legacy_driver : "";
+  const auto names = claims(node);
+  return names.size() == 1 ? names.front() : "";
+}
+
+std::vector<const Intent*> intents_since(const Intents& intents, std::uint64_t number) {
+  std::vector<const Intent*> found;
+  for (auto intent = intents.rbegin(); intent != intents.rend(); ++intent) {
+    found.push_back(&*intent);
+    if (intent->since <= number) break;
+  }
+  return found;
+}
+
+namespace {
+
+Json driver_section(const DriverWish& wish) {
+  Json spec = {{"repository", "registry.example"}, {"image", "driver"}, {"version", wish.version}};
+  if (wish.broken) spec["repoConfig"] = {{"name", "missing"}, {"configMapName", "missing"}};
+  Json& policy = spec["upgradePolicy"];
+  policy["autoUpgrade"] = wish.auto_upgrade;
+  policy["maxParallelUpgrades"] = wish.max_parallel;
+  policy["maxUnavailable"] = wish.max_unavailable.json();
+  policy["podDeletion"] = {{"force", wish.forces}, {"timeoutSeconds", 30}};
+  if (wish.drains) policy["drain"] = {{"enable", true}, {"force", true}, {"timeoutSeconds", 30}};
+  if (wish.waits_for_jobs) policy["waitForCompletion"] = {{"podSelector", "app=batch"}, {"timeoutSeconds", 20}};
+  return spec;
+}
+
+std::string clock_time(int minute) {
+  return fmt::format("{:02}:{:02}", minute / 60, minute % 60);
+}
+
+}  // namespace
+
+Json driver_object(const std::string& name, const DriverWish& wish) {
+  Json object;
+  object["metadata"]["name"] = name;
+  if (wish.default_label) object["metadata"]["labels"]["nvidia.com/gpu-operator.default-driver"] = "true";
+  Json& spec = object["spec"] = driver_section(wish);
+  if (wish.broken) spec["repoConfig"].erase("configMapName");
+  spec["driverType"] = "gpu";
+  spec["default"] = wish.default_field;
+  spec["labels"]["cosmetic"] = std::to_string(wish.cosmetic);
+  if (!wish.team.empty()) spec["nodeSelector"]["team"] = wish.team;
+  return object;
+}
+
+Json cluster_policy_object(const Intent& intent) {
+  Json object;
+  object["metadata"]["name"] = "cluster-policy";
+  Json& driver = object["spec"]["driver"] = driver_section(intent.legacy);
+  if (intent.legacy.broken) driver["repoConfig"].erase("name");
+  driver["enabled"] = intent.mode != Intent::Mode::disabled;
+  driver["useNvidiaDriverCRD"] = intent.uses_nvidia_drivers();
+  object["spec"]["daemonsets"]["labels"]["cosmetic"] = std::to_string(intent.legacy.cosmetic);
+  return object;
+}
+
+Json policy_object(const PolicyWish& wish) {
+  Json object;
+  object["metadata"]["name"] = "careful";
+  Json& spec = object["spec"] = {{"paused", wish.paused}};
+  if (!wish.driver.empty()) spec["drivers"].push_back(wish.driver);
+  if (wish.max_unavailable) spec["maxUnavailable"] = wish.max_unavailable->json();
+  if (wish.canaries > 0) {
+    Json& stage = spec["stages"][0] = {{"nodes", wish.canaries}};
+    if (wish.soak.count() > 0) stage["soak"] = fmt::format("{}s", wish.soak.count());
+    if (wish.manual) stage["approval"] = "Manual";
+  }
+  if (wish.max_failed > 0) {
+    spec["failure"] = {{"maxFailedNodes", wish.max_failed},
+                       {"restartTimeout", "60s"},
+                       {"action", wish.rolls_back ? "Rollback" : "Halt"}};
+  }
+  if (wish.window) {
+    spec["windows"][0] = {
+        {"start", clock_time(wish.window->first)}, {"end", clock_time(wish.window->second)}, {"timeZone", "UTC"}};
+  }
+  if (wish.one_rack) spec["topology"] = {{"key", "rack"}, {"maxDomains", 1}};
+  if (wish.idle_first) spec["workloads"]["order"] = "IdleFirst";
+  if (wish.protects) spec["workloads"]["protectSelector"] = "app=training";
+  return object;
+}
+
+Json node_object(std::string_view name, std::string_view team, std::string_view rack, std::string_view os_version) {
+  Json node;
+  node["metadata"]["name"] = name;
+  node["metadata"]["labels"] = {
+      {gpu_label, "true"}, {os_label, "ubuntu"}, {os_version_label, os_version}, {"team", team}, {"rack", rack}};
+  node["spec"] = Json::object();
+  node["status"]["conditions"][0] = {{"type", "Ready"}, {"status", "True"}};
+  node["status"]["nodeInfo"]["containerRuntimeVersion"] = "containerd://2";
+  return node;
+}
+
+Json validator_object() {
+  const Json labels = {{"app", validator_name}};
+  Json set;
+  set["metadata"] = {{"name", validator_name}, {"namespace", operator_namespace}, {"labels", labels}};
+  set["spec"]["selector"]["matchLabels"] = labels;
+  Json& pod = set["spec"]["template"];
+  pod["metadata"]["labels"] = labels;
+  pod["spec"]["nodeSelector"]["nvidia.com/gpu.deploy.operator-validator"] = "true";
+  pod["spec"]["containers"][0] = {{"name", "main"}, {"image", "validator"}};
+  return set;
+}
+
+}  // namespace gpufleet::sim

@@ -1,0 +1,86 @@
+#pragma once
+
+// What the user has asked for. The objects are made from it, and the checks read it, not the controller's view.
+
+#include "tests/sim/store.hpp"
+
+namespace gpufleet::sim {
+
+inline constexpr const char* legacy_driver = "ClusterPolicy";
+
+struct Allowance {
+  int value = 100;
+  bool percent = true;
+
+  int of(int nodes) const { return percent ? (value * nodes + 99) / 100 : value; }
+  Json json() const { return percent ? Json(fmt::format("{}%", value)) : Json(value); }
+  bool operator==(const Allowance&) const = default;
+};
+
+struct DriverWish {
+  std::string version = "580.0.0";
+  int cosmetic = 0;  // a label on the pods
+  std::string team;  // its nodeSelector; empty for none
+  bool default_label = false;
+  bool default_field = false;
+  bool broken = false;  // it names a ConfigMap that does not exist
+  bool auto_upgrade = true;
+  int max_parallel = 1;
+  Allowance max_unavailable;
+  bool waits_for_jobs = false;
+  bool drains = false;
+  bool forces = true;
+
+  bool is_default() const { return default_label || default_field; }
+  bool operator==(const DriverWish&) const = default;
+};
+
+struct PolicyWish {
+  std::string driver;  // empty for all
+  bool paused = false;
+  std::optional<Allowance> max_unavailable;
+  int canaries = 0;  // the one stage; zero for none
+  std::chrono::seconds soak{};
+  bool manual = false;
+  int max_failed = 0;
+  bool rolls_back = false;
+  std::optional<std::pair<int, int>> window;  // minutes of the day, in UTC
+  bool one_rack = false;
+  bool idle_first = false;
+  bool protects = false;
+
+  bool covers(std::string_view name) const { return driver.empty() || driver == name; }
+  bool operator==(const PolicyWish&) const = default;
+};
+
+struct Intent {
+  enum class Mode { no_cluster_policy, nvidia_drivers, cluster_policy, disabled };
+
+  bool uses_nvidia_drivers() const { return mode == Mode::no_cluster_policy || mode == Mode::nvidia_drivers; }
+  /// An NVIDIADriver or legacy_driver; null if there is none.
+  const DriverWish* driver(std::string_view name) const;
+  /// The NVIDIADrivers that select the node: the defaults only if no other does.
+  std::vector<std::string_view> claims(const Version& node) const;
+  int defaults() const;
+  /// The one driver that should serve the node in this mode; empty if there is none.
+  std::string_view server_of(const Version& node) const;
+
+  std::uint64_t since = 0;  // the resourceVersion of the edit
+  Mode mode = Mode::no_cluster_policy;
+  DriverWish legacy;
+  std::map<std::string, DriverWish, std::less<>> drivers;
+  std::optional<PolicyWish> policy;
+};
+
+/// Every intent of a run, oldest first. Two in a row differ in one object.
+using Intents = std::deque<Intent>;
+/// Those in force at any time from a resourceVersion on.
+std::vector<const Intent*> intents_since(const Intents& intents, std::uint64_t number);
+
+Json driver_object(const std::string& name, const DriverWish& wish);
+Json cluster_policy_object(const Intent& intent);
+Json policy_object(const PolicyWish& wish);
+Json node_object(std::string_view name, std::string_view team, std::string_view rack, std::string_view os_version);
+Json validator_object();
+
+}  // namespace gpufleet::sim

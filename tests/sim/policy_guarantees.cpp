@@ -1,0 +1,126 @@
+#include "tests/sim/policy_guarantees.hpp"
+
+#include <algorithm>
+
+#include "tests/sim/views.hpp"
+
+namespace gpufleet::sim {
+
+using namespace std::chrono_literals;
+
+void PolicyGuarantees::admitted(const Evidence& known, const Version& node, const std::string& driver) {
+  admissions_.push_back({driver, known.horizon.version, run_.now()});
+  const auto& wish = known.intents.front()->policy;
+  if (!wish || !wish->covers(driver) || !known.always([&](const Intent& intent) { return intent.policy == wish; })) {
+    return;
+  }
+  run_.count("work: admissions under a RolloutPolicy");
+  const PolicyWish& policy = *wish;
+  const auto require = [&](bool holds, std::string_view guarantee) {
+    if (!holds) run_.violate(guarantee, fmt::format("{} got a slot of {}", node.name, driver));
+  };
+  require(!policy.paused, "nothing starts while paused");
+  require(!outside_window(known, policy), "nothing starts outside a window");
+  require(!over_budget(known, policy, node), "no grant beyond the policy's budget");
+  require(!policy.one_rack || !in_second_rack(policy, node), "no more domains than maxDomains");
+  require(!policy.protects || !has_protected_pod(known, node), "a protected pod's node waits");
+  require(!halted(known, policy, node, driver), "nothing starts after a halt");
+  const auto stage_rule = broken_stage_rule(known, policy, driver);
+  require(stage_rule.empty(), stage_rule);
+}
+
+void PolicyGuarantees::released(const Version& node) {
+  releases_.push_back({flight_field(node, "slot"), node.number, run_.now()});
+}
+
+bool PolicyGuarantees::outside_window(const Evidence& known, const PolicyWish& policy) const {
+  if (!policy.window) return false;
+  const auto [start, end] = *policy.window;
+  const auto now = run_.wall_now().time_since_epoch();
+  for (auto minute = (now - (run_.now() - known.horizon.time) - 1s) / 1min; minute <= now / 1min; ++minute) {
+    const auto of_day = minute % 1440;
+    if (start < end ? of_day >= start && of_day < end : of_day >= start || of_day < end) return false;
+  }
+  return true;
+}
+
+bool PolicyGuarantees::over_budget(const Evidence& known, const PolicyWish& policy, const Version& node) const {
+  if (!policy.max_unavailable) return false;
+  const auto load = known.load([&](std::string_view driver) {
+    return policy.covers(driver) && known.always([&](const Intent& intent) {
+      return intent.driver(driver) != nullptr && intent.uses_nvidia_drivers() == (driver != legacy_driver);
+    });
+  });
+  const auto widest = known.load([&](std::string_view driver) { return policy.covers(driver); });
+  const bool adds = !known.ever(*node.previous, std::mem_fn(&Version::cordoned));
+  return (adds ? load.least_unavailable : load.least_in_flight) > policy.max_unavailable->of(widest.most_nodes);
+}
+
+bool PolicyGuarantees::in_second_rack(const PolicyWish& policy, const Version& node) const {
+  bool own = false;
+  bool other = false;
+  for (const Version* peer : store_.nodes.live) {
+    if (peer == &node || !in_flight(*peer) || !policy.covers(flight_field(*peer, "slot"))) continue;
+    const bool same = peer->label("rack") == node.label("rack");
+    own = own || same;
+    other = other || (!same && !has_failed(*peer));
+  }
+  return other && !own;
+}
+
+bool PolicyGuarantees::has_protected_pod(const Evidence& known, const Version& node) const {
+  // A restart in place evicts nothing.
+  if (flight_field(node, "mode") == "in-place") return false;
+  return std::any_of(store_.pods.live.begin(), store_.pods.live.end(), [&](const Version* pod) {
+    return pod->node == node.name && pod->label("app") == "training" && !pod->deleting &&
+           pod->born <= std::min(known.horizon.version, known.horizon.workloads_version);
+  });
+}
+
+bool PolicyGuarantees::halted(const Evidence& known, const PolicyWish& policy, const Version& node,
+                              const std::string& driver) const {
+  if (policy.max_failed == 0 || policy.rolls_back) return false;
+  const std::string revision = flight_field(node, "revision");
+  const auto failed_on_it = [&](const Version& peer) {
+    return has_failed(peer) && peer.label(skip_label).empty() && flight_field(peer, "slot") == driver &&
+           flight_field(peer, "revision") == revision;
+  };
+  return std::count_if(store_.nodes.live.begin(), store_.nodes.live.end(),
+                       [&](const Version* peer) { return known.always(*peer, failed_on_it); }) >= policy.max_failed;
+}
+
+const Intent* PolicyGuarantees::undisturbed_rollout(const std::string& driver) const {
+  const Intent& last = intents_.back();
+  const auto has_version = [&](const Intent& intent) {
+    return &intent != &last && intent.driver(driver) && intent.driver(driver)->version == last.driver(driver)->version;
+  };
+  if (last.driver(driver) == nullptr || std::any_of(intents_.begin(), intents_.end(), has_version)) return nullptr;
+  return &last;
+}
+
+std::string_view PolicyGuarantees::broken_stage_rule(const Evidence& known, const PolicyWish& policy,
+                                                     const std::string& driver) const {
+  const Intent* edit = policy.canaries == 0 || policy.rolls_back ? nullptr : undisturbed_rollout(driver);
+  if (edit == nullptr || known.horizon.version < edit->since) return {};
+  const auto belongs = [&](const Passage& passage) {
+    return passage.driver == driver && passage.version >= edit->since;
+  };
+  // A canary that has left the cluster is replaced by another.
+  const Versions& changes = store_.nodes.log;
+  const auto lost = std::count_if(changes.begin(), changes.end(),
+                                  [&](const Version* node) { return node->gone && node->number > edit->since; });
+  if (std::count_if(admissions_.begin(), admissions_.end(), belongs) <= policy.canaries + lost) return {};
+
+  run_.count("work: admissions after a canary stage");
+  std::vector<Passage> done;
+  std::copy_if(releases_.begin(), releases_.end(), std::back_inserter(done), belongs);
+  if (std::ssize(done) < policy.canaries) return "a stage ends before the next begins";
+  if (run_.now() + 1s < done[policy.canaries - 1].time + policy.soak) return "nothing starts during a soak";
+  const Versions& policies = store_.rollout_policies.log;
+  const bool approved = std::any_of(policies.begin(), policies.end(), [&](const Version* version) {
+    return version->number > edit->since && *version->annotations != *version->previous->annotations;
+  });
+  return policy.manual && !approved ? "nothing starts before approval" : "";
+}
+
+}  // namespace gpufleet::sim

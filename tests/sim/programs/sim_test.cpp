@@ -1,0 +1,48 @@
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+
+#include "tests/sim/simulator.hpp"
+
+namespace gpufleet::sim {
+namespace {
+
+std::uint64_t seeds_to_run() {
+  const char* text = std::getenv("GPUFLEET_SIM_SEEDS");
+  return text == nullptr ? 300 : std::stoull(text);
+}
+
+TEST(Simulation, EveryGuaranteeHoldsUnderFaultsAndThenTheFleetConverges) {
+  Simulator simulator;
+  const std::uint64_t seeds = seeds_to_run();
+  for (std::uint64_t seed = 1; seed <= seeds; ++seed) {
+    ASSERT_EQ(simulator.run(seed).violation, "") << simulator.explain(seed);
+  }
+  if (seeds < 100) return;
+  // Guarantees hold trivially for a controller that does nothing, or that nothing happens to.
+  for (const char* exercised :
+       {"work: full upgrades", "work: restarts in place", "work: budgeted moves", "work: failed upgrades",
+        "work: evictions", "work: DaemonSets orphaned", "work: admissions under a RolloutPolicy",
+        "work: drivers restarted under a GPU workload", "edit: conflict", "fault: 409", "fault: 410", "fault: 429",
+        "fault: write timed out, but applied", "fault: crash with a node in flight",
+        "fault: node returns under the same name"}) {
+    EXPECT_TRUE(simulator.tally().contains(exercised)) << exercised;
+  }
+}
+
+TEST(Simulation, ASeedReplaysExactlyWhateverRanBeforeIt) {
+  std::vector<Outcome> first;
+  {
+    Simulator simulator;
+    for (std::uint64_t seed = 1; seed <= 4; ++seed) first.push_back(simulator.run(seed, true));
+  }
+  Simulator simulator;
+  for (std::uint64_t seed = 4; seed >= 1; --seed) {
+    EXPECT_EQ(simulator.run(seed, true).trace, first[seed - 1].trace) << "seed " << seed;
+    EXPECT_EQ(simulator.run(seed).digest, first[seed - 1].digest) << "seed " << seed;
+  }
+  EXPECT_NE(first[0].digest, first[1].digest);
+}
+
+}  // namespace
+}  // namespace gpufleet::sim

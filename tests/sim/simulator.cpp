@@ -1,0 +1,190 @@
+#include "tests/sim/simulator.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include <caf/actor_registry.hpp>
+#include <caf/actor_system.hpp>
+#include <caf/actor_system_config.hpp>
+#include <caf/scheduler/test_coordinator.hpp>
+
+#include "tests/sim/control_plane.hpp"
+#include "tests/sim/guarantees.hpp"
+#include "tests/sim/replicas.hpp"
+#include "tests/sim/views.hpp"
+
+namespace gpufleet::sim {
+namespace {
+
+using namespace std::chrono_literals;
+using Coordinator = caf::scheduler::test_coordinator;
+
+/// Longer than the controller's longest timeout, 30 minutes, and a whole rollout after it.
+constexpr Duration time_to_converge = 50min;
+/// For status, which is debounced, and for what is left to tidy up.
+constexpr Duration time_to_settle = 90s;
+/// Long enough for every watch to end and begin again.
+constexpr Duration time_to_stay_quiet = 200s;
+constexpr int most_steps = 300'000;
+
+/// One seed: edits and faults, then convergence, then silence.
+class Story {
+ public:
+  Story(Run& run, caf::actor_system& system, metrics::Metrics& metrics)
+      : run_(run),
+        coordinator_(static_cast<Coordinator&>(system.scheduler())),
+        replicas_(run, store_, server_, weather_, system, metrics),
+        actor_lag_(run.random.pick<double>({0, 0.1, 0.5})) {
+    if (run.tracing()) store_.observers.insert(store_.observers.begin(), [this](const Version& one) { show(one); });
+    server_.write_observers.emplace_back([this](const kube::Request& request, const auto&...) {
+      if (!converged_at_ || run_.now() < *converged_at_ + time_to_settle) return;
+      run_.violate("no write once converged", fmt::format("{} {} {:.300}", request.method, request.path, request.body));
+    });
+  }
+
+  void play() {
+    user_.set_up();
+    replicas_.start();
+    if (run_.random.chance(0.25)) begin_faults();
+    pass(run_.random.chance(0.85) ? 30s : run_.random.up_to(2s));
+    for (int count = run_.random.between(0, 6); count > 0; --count) kubelets_.start_workload();
+    begin_faults();
+    const double strikes = run_.random.pick<double>({0, 0.1, 0.35});
+    for (int count = run_.random.between(2, 6); count > 0; --count) {
+      if (run_.random.chance(strikes)) replicas_.strike();
+      user_.edit();
+      pass(run_.random.up_to(run_.random.pick<Duration>({50ms, 2s, 15s, 90s})));
+    }
+    weather_ = {};
+    server_.awkward_lists = false;
+    replicas_.stop_striking();
+    user_.mend();
+    converge();
+  }
+
+  /// Lets every actor exit while the links that it refers to are still there.
+  void end() {
+    replicas_.stop_all();
+    do {
+      coordinator_.run();
+      while (run_.next_due() <= run_.now()) run_.run_next();
+    } while (coordinator_.has_job());
+  }
+
+ private:
+  void begin_faults() {
+    weather_ = Weather::draw(run_.random);
+    server_.awkward_lists = run_.random.chance(0.3);
+  }
+
+  void converge() {
+    const Duration deadline = run_.now() + time_to_converge;
+    while (run_.violation.empty()) {
+      // A controller that has yet to hear of the last edits may still act on older ones.
+      const std::string lack = replicas_.informed() ? guarantees_.unconverged() : "no leader is current";
+      if (lack.empty()) break;
+      if (run_.now() > deadline) run_.violate("the fleet converges", lack);
+      pass(10s);
+    }
+    run_.note("the fleet has converged");
+    converged_at_ = run_.now();
+    pass(time_to_settle + time_to_stay_quiet);
+    if (const std::string lack = guarantees_.unconverged(); !lack.empty()) run_.violate("it stays converged", lack);
+  }
+
+  void pass(Duration duration) {
+    const auto over = std::make_shared<bool>(false);
+    run_.after(duration, [over] { *over = true; });
+    while (!*over && run_.violation.empty()) step();
+  }
+
+  /// One message to one actor, or one event of the world. Actors may fall behind the world by a moment.
+  void step() {
+    if (++steps_ > most_steps) return run_.violate("the fleet converges", "the controller never comes to rest");
+    auto& jobs = coordinator_.jobs;
+    if (jobs.empty()) {
+      idle_at_ = run_.next_due();
+      if (idle_at_ > run_.now()) replicas_.actors_idle(idle_at_);
+      return run_.run_next();
+    }
+    if (run_.next_due() <= idle_at_ + 100ms && run_.random.chance(actor_lag_)) return run_.run_next();
+    std::swap(jobs.front(), jobs[run_.random.below(jobs.size())]);
+    coordinator_.run_once();
+  }
+
+  void show(const Version& change) {
+    if (change.table == &store_.leases) return;
+    const Caller* caller = server_.caller();
+    const std::string author = caller != nullptr
+                                   ? fmt::format("{} (knows @{})", caller->identity, caller->horizon.version)
+                               : user_.acting() ? "user"
+                                                : "cluster";
+    run_.note(fmt::format("{}: {}", author, describe_change(change)));
+  }
+
+  Run& run_;
+  Coordinator& coordinator_;
+  Weather weather_;
+  Store store_{run_};
+  ApiServer server_{run_, store_};
+  ControlPlane control_plane_{run_, store_};
+  Kubelets kubelets_{run_, store_};
+  User user_{run_, store_, server_, kubelets_};
+  Guarantees guarantees_{run_, store_, server_, user_};
+  Replicas replicas_;
+  double actor_lag_;
+  int steps_ = 0;
+  Duration idle_at_{};
+  std::optional<Duration> converged_at_;
+};
+
+struct TestingConfig : caf::actor_system_config {
+  TestingConfig() { set("scheduler.policy", caf::atom("testing")); }
+};
+
+}  // namespace
+
+struct Simulator::State {
+  metrics::Metrics metrics;
+  TestingConfig config;
+  caf::actor_system system{config};
+  Tally tally;
+};
+
+Simulator::Simulator() : state_(std::make_unique<State>()) {
+  spdlog::set_level(spdlog::level::critical);
+  static_cast<Coordinator&>(state_->system.scheduler()).run();
+}
+
+Simulator::~Simulator() = default;
+
+Outcome Simulator::run(std::uint64_t seed, bool tracing) {
+  Tally discarded;
+  Run run(seed, tracing, tracing ? discarded : state_->tally);
+  const std::size_t actors_before = state_->system.registry().running();
+  {
+    Story story(run, state_->system, state_->metrics);
+    story.play();
+    story.end();
+  }
+  static_cast<Coordinator&>(state_->system.scheduler()).run();
+  if (state_->system.registry().running() > actors_before) run.violate("actors end with their term", "some remain");
+  run.count("work: simulated seconds", run.now() / 1s);
+  return {std::move(run.violation), run.digest, std::move(run.trace)};
+}
+
+std::string Simulator::explain(std::uint64_t seed, std::size_t lines) {
+  const Outcome outcome = run(seed, true);
+  std::string text;
+  for (std::size_t index = outcome.trace.size() - std::min(lines, outcome.trace.size()); index < outcome.trace.size();
+       ++index) {
+    text += outcome.trace[index] + "\n";
+  }
+  return text +
+         fmt::format("seed {}: {}\n", seed, outcome.violation.empty() ? "all guarantees held" : outcome.violation);
+}
+
+const Tally& Simulator::tally() const {
+  return state_->tally;
+}
+
+}  // namespace gpufleet::sim

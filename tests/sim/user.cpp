@@ -1,0 +1,150 @@
+#include "tests/sim/user.hpp"
+
+#include <algorithm>
+
+#include "tests/sim/views.hpp"
+
+namespace gpufleet::sim {
+
+User::User(Run& run, Store& store, ApiServer& server, Kubelets& kubelets)
+    : run_(run), random_(run.random), store_(store), server_(server), kubelets_(kubelets), intents_(1) {
+  static constexpr std::array<Edit, 29> all{{
+      {"edit: new version", 8, &User::upgrade},
+      {"edit: cosmetic change", 5, &User::restyle},
+      {"edit: bad version", 3, &User::ship_bad_version},
+      {"edit: spec that cannot be rendered", 1, &User::break_spec},
+      {"edit: selector", 3, &User::reselect},
+      {"edit: new driver", 3, &User::add_driver},
+      {"edit: driver deleted", 1, &User::delete_driver},
+      {"edit: conflict", 3, &User::cause_conflict},
+      {"edit: default label", 1, &User::move_default},
+      {"edit: mode switch", 5, &User::switch_mode},
+      {"edit: budget", 2, &User::rebudget},
+      {"edit: autoUpgrade", 1, &User::toggle_auto_upgrade},
+      {"edit: RolloutPolicy", 1, &User::replace_policy},
+      {"edit: pause or resume", 2, &User::toggle_pause},
+      {"edit: approval", 6, &User::approve},
+      {"edit: cordon", 3, &User::cordon},
+      {"edit: uncordon", 1, &User::uncordon},
+      {"edit: skip label", 1, &User::toggle_skip},
+      {"edit: upgrade requested", 2, &User::request_upgrade},
+      {"edit: node relabelled", 3, &User::relabel},
+      {"edit: owner label", 1, &User::edit_owner},
+      {"edit: driver pod deleted", 1, &User::delete_driver_pod},
+      {"edit: workloads", 2, &User::run_workloads},
+      {"fault: node loses its feature labels", 1, &User::lose_features},
+      {"fault: node reboots into another system", 1, &User::reinstall},
+      {"fault: node NotReady", 2, &User::fail_node},
+      {"fault: node joins", 2, &User::join},
+      {"fault: node leaves", 2, &User::leave},
+      {"fault: heartbeats", 2, &User::heartbeat},
+  }};
+  for (const Edit& edit : all) {
+    if (&edit == &all.front() || random_.chance(0.45)) edits_.insert(edits_.end(), edit.weight, edit);
+  }
+}
+
+void User::set_up() {
+  acting_ = true;
+  for (const char* name : {"nvidiadrivers.nvidia.com", "clusterpolicies.nvidia.com", "rolloutpolicies.gpufleet.io"}) {
+    store_.create(store_.definitions, {{"metadata", {{"name", name}}}});
+  }
+  two_systems_ = random_.chance(0.1);
+  for (int count = random_.between(3, 6); count > 0; --count) add_node(fmt::format("n{}", ++nodes_));
+  if (random_.chance(0.15)) store_.create(store_.daemon_sets, validator_object());
+  server_.min_available = random_.chance(0.3) ? 1 : 0;
+
+  draw_budget(intents_.back().legacy);
+  using Mode = Intent::Mode;
+  set_mode(random_.pick<Mode>({Mode::no_cluster_policy, Mode::nvidia_drivers, Mode::cluster_policy}));
+  // A migration may begin with the switch or with the first driver.
+  if (intent().uses_nvidia_drivers() || random_.chance(0.5)) set_driver("main", new_driver(""));
+  if (intent().uses_nvidia_drivers() && random_.chance(0.25)) set_driver("blue", new_driver("a"));
+  if (random_.chance(0.3)) set_policy(new_policy());
+  acting_ = false;
+}
+
+void User::edit() {
+  acting_ = true;
+  for (bool made = false; !made;) {
+    const Edit edit = random_.pick(edits_);
+    made = (this->*edit.make)();
+    if (made) run_.happened(edit.name);
+  }
+  acting_ = false;
+}
+
+void User::mend() {
+  acting_ = true;
+  mended_ = true;
+  run_.note("the faults stop, and the user mends what is wrong");
+  mend_nodes();
+  mend_drivers();
+  acting_ = false;
+}
+
+void User::later(Duration longest, const char* name, std::function<void()> change) {
+  run_.after(random_.up_to(longest), [this, name, change = std::move(change)] {
+    if (mended_) return;
+    acting_ = true;
+    change();
+    run_.happened(name);
+    acting_ = false;
+  });
+}
+
+void User::record(Intent intent, const std::function<void()>& write) {
+  intent.since = store_.version() + 1;
+  intents_.push_back(std::move(intent));
+  write();
+}
+
+void User::put(Table& table, Json object) {
+  const Version* old = table.find(view_at(object, {"metadata", "name"}));
+  if (old == nullptr) {
+    store_.create(table, std::move(object));
+    return;
+  }
+  Json body = old->body;
+  body["spec"] = std::move(object["spec"]);
+  body["metadata"].erase("labels");
+  body["metadata"].update(object["metadata"]);
+  store_.update(old, std::move(body));
+}
+
+void User::set_driver(const std::string& name, const DriverWish& wish) {
+  if (const DriverWish* old = intent().driver(name); old != nullptr && *old == wish) return;
+  // The name of a driver that is being orphaned is still taken.
+  if (const Version* old = store_.drivers.find(name); old != nullptr && old->deleting) return;
+  Intent next = intent();
+  (name == legacy_driver ? next.legacy : next.drivers[name]) = wish;
+  record(std::move(next), [&] {
+    if (name != legacy_driver) return put(store_.drivers, driver_object(name, wish));
+    if (intent().mode != Intent::Mode::no_cluster_policy) put(store_.cluster_policies, cluster_policy_object(intent()));
+  });
+}
+
+void User::remove_driver(const std::string& name, bool orphan) {
+  Intent next = intent();
+  if (next.drivers.erase(name) != 0) record(std::move(next), [&] { store_.remove(store_.drivers.find(name), orphan); });
+}
+
+void User::set_mode(Intent::Mode mode) {
+  if (mode == intent().mode) return;
+  Intent next = intent();
+  next.mode = mode;
+  record(std::move(next), [&] { put(store_.cluster_policies, cluster_policy_object(intent())); });
+}
+
+void User::set_policy(const std::optional<PolicyWish>& wish) {
+  if (wish == intent().policy) return;
+  may_have_halted_ = may_have_halted_ || (wish && wish->max_failed > 0);
+  Intent next = intent();
+  next.policy = wish;
+  record(std::move(next), [&] {
+    if (wish) return put(store_.rollout_policies, policy_object(*wish));
+    store_.erase(store_.rollout_policies.live.front());
+  });
+}
+
+}  // namespace gpufleet::sim

@@ -1,0 +1,102 @@
+#pragma once
+
+#include "tests/sim/api_server.hpp"
+#include "tests/sim/intent.hpp"
+#include "tests/sim/kubelets.hpp"
+
+namespace gpufleet::sim {
+
+/// The people and machines that change the cluster: they edit drivers and policies, and meddle with nodes.
+class User {
+ public:
+  User(Run& run, Store& store, ApiServer& server, Kubelets& kubelets);
+
+  /// Makes the fleet and its first drivers.
+  void set_up();
+  /// Makes one change, of the kinds that this seed uses.
+  void edit();
+  /// Removes all that may rightly keep the fleet from converging. Cordons stay.
+  void mend();
+
+  const Intents& intents() const { return intents_; }
+  /// Whether the change to the store that is under way is the user's.
+  bool acting() const { return acting_; }
+
+ private:
+  struct Edit {
+    const char* name;
+    int weight;
+    bool (User::*make)();  // false if it does not apply now
+  };
+
+  const Intent& intent() const { return intents_.back(); }
+  void later(Duration longest, const char* name, std::function<void()> change);
+  void record(Intent intent, const std::function<void()>& write);
+  void put(Table& table, Json object);
+  void set_driver(const std::string& name, const DriverWish& wish);
+  void remove_driver(const std::string& name, bool orphan);
+  void set_mode(Intent::Mode mode);
+  void set_policy(const std::optional<PolicyWish>& wish);
+  bool change_driver(const std::function<void(DriverWish&)>& change);
+  bool change_driver(const std::string& name, const std::function<void(DriverWish&)>& change);
+  std::string some_driver();
+  DriverWish new_driver(const std::string& team);
+  void draw_budget(DriverWish& wish);
+  PolicyWish new_policy();
+  std::string new_version();
+  void mend_drivers();
+
+  // In user_drivers.cpp.
+  bool upgrade();
+  bool restyle();
+  bool ship_bad_version();
+  bool break_spec();
+  bool reselect();
+  bool add_driver();
+  bool delete_driver();
+  bool cause_conflict();
+  bool move_default();
+  bool switch_mode();
+  bool rebudget();
+  bool toggle_auto_upgrade();
+  bool replace_policy();
+  bool toggle_pause();
+  bool approve();
+
+  // In user_nodes.cpp.
+  const Version* some_node();
+  void add_node(std::string_view name);
+  bool set_label(const Version* node, const char* key, const Json& value);
+  void set_ready(std::string_view name, bool ready);
+  void mend_nodes();
+  bool cordon();
+  bool uncordon();
+  bool toggle_skip();
+  bool request_upgrade();
+  bool relabel();
+  bool edit_owner();
+  bool lose_features();
+  bool reinstall();
+  bool fail_node();
+  bool join();
+  bool leave();
+  bool heartbeat();
+  bool delete_driver_pod();
+  bool run_workloads();
+
+  Run& run_;
+  Random& random_;
+  Store& store_;
+  ApiServer& server_;
+  Kubelets& kubelets_;
+  Intents intents_;
+  std::vector<Edit> edits_;
+  int versions_ = 0;
+  int nodes_ = 0;
+  bool two_systems_ = false;
+  bool may_have_halted_ = false;
+  bool acting_ = false;
+  bool mended_ = false;
+};
+
+}  // namespace gpufleet::sim

@@ -1,0 +1,216 @@
+// The user's edits of NVIDIADrivers, the ClusterPolicy and the RolloutPolicy.
+
+#include <algorithm>
+
+#include "tests/sim/user.hpp"
+#include "tests/sim/views.hpp"
+
+namespace gpufleet::sim {
+
+using namespace std::chrono_literals;
+
+std::string User::new_version() {
+  return fmt::format("580.{}.0", ++versions_);
+}
+
+void User::draw_budget(DriverWish& wish) {
+  wish.max_parallel = random_.pick<int>({0, 1, 1, 2, 3});
+  wish.max_unavailable = random_.pick<Allowance>({{100, true}, {25, true}, {50, true}, {1, false}, {2, false}});
+  wish.waits_for_jobs = random_.chance(0.25);
+  wish.drains = random_.chance(0.25);
+  wish.forces = random_.chance(0.8);
+}
+
+DriverWish User::new_driver(const std::string& team) {
+  DriverWish wish{.team = team};
+  // With the same version, a move between two drivers keeps the digest.
+  if (random_.chance(0.6)) wish.version = new_version();
+  if (team.empty()) (random_.chance(0.8) ? wish.default_label : wish.default_field) = true;
+  draw_budget(wish);
+  return wish;
+}
+
+PolicyWish User::new_policy() {
+  PolicyWish wish;
+  if (random_.chance(0.2)) wish.driver = "main";
+  if (random_.chance(0.3)) wish.max_unavailable = random_.pick<Allowance>({{1, false}, {2, false}, {30, true}});
+  if (random_.chance(0.4)) {
+    wish.canaries = random_.between(1, 2);
+    wish.manual = random_.chance(0.4);
+    if (!wish.manual || random_.chance(0.3)) wish.soak = 40s;
+  }
+  if (random_.chance(0.4)) {
+    wish.max_failed = random_.between(1, 2);
+    wish.rolls_back = random_.chance(0.5);
+  }
+  if (random_.chance(0.2)) wish.window = random_.pick<std::pair<int, int>>({{1439, 1}, {0, 2}, {1380, 1439}});
+  wish.one_rack = random_.chance(0.3);
+  wish.idle_first = random_.chance(0.15);
+  wish.protects = random_.chance(0.25);
+  return wish;
+}
+
+std::string User::some_driver() {
+  if (intent().drivers.empty() || random_.chance(intent().uses_nvidia_drivers() ? 0.05 : 0.85)) return legacy_driver;
+  return std::next(intent().drivers.begin(), static_cast<int>(random_.below(intent().drivers.size())))->first;
+}
+
+bool User::change_driver(const std::function<void(DriverWish&)>& change) {
+  return change_driver(some_driver(), change);
+}
+
+bool User::change_driver(const std::string& name, const std::function<void(DriverWish&)>& change) {
+  if (intent().driver(name) == nullptr) return false;
+  DriverWish wish = *intent().driver(name);
+  change(wish);
+  set_driver(name, wish);
+  return true;
+}
+
+bool User::upgrade() {
+  const std::string name = some_driver();
+  if (random_.chance(0.15)) {
+    later(20s, "edit: revert", [this, name, before = intent().driver(name)->version] {
+      change_driver(name, [&](DriverWish& wish) { wish.version = before; });
+    });
+  }
+  return change_driver(name, [this](DriverWish& wish) { wish.version = new_version(); });
+}
+
+bool User::restyle() {
+  const std::string name = some_driver();
+  if (random_.chance(0.3)) {
+    later(random_.pick<Duration>({100ms, 10s}), "edit: new version during a cosmetic change",
+          [this, name] { change_driver(name, [this](DriverWish& wish) { wish.version = new_version(); }); });
+  }
+  return change_driver(name, [](DriverWish& wish) { ++wish.cosmetic; });
+}
+
+bool User::ship_bad_version() {
+  const std::string name = some_driver();
+  later(150s, "edit: revert", [this, name, before = intent().driver(name)->version] {
+    change_driver(name, [&](DriverWish& wish) { wish.version = before; });
+  });
+  return change_driver(
+      name, [this](DriverWish& wish) { wish.version = random_.chance(0.7) ? crashing_version : absent_version; });
+}
+
+bool User::break_spec() {
+  return change_driver([](DriverWish& wish) { wish.broken = !wish.broken; });
+}
+
+bool User::reselect() {
+  return change_driver("blue", [](DriverWish& wish) { wish.team = wish.team == "a" ? "b" : "a"; });
+}
+
+bool User::add_driver() {
+  for (const auto& [name, team] : {std::pair("main", ""), std::pair("blue", "a"), std::pair("green", "b")}) {
+    if (intent().drivers.contains(name)) continue;
+    set_driver(name, new_driver(team));
+    return true;
+  }
+  return false;
+}
+
+bool User::delete_driver() {
+  const std::string name = some_driver();
+  if (name == legacy_driver) return false;
+  remove_driver(name, random_.chance(0.5));
+  return true;
+}
+
+bool User::cause_conflict() {
+  if (intent().drivers.contains("rival") || !intent().drivers.contains("main")) return false;
+  if (!intent().drivers.contains("blue")) set_driver("blue", new_driver("a"));
+  if (!intent().drivers.contains("blue")) return false;
+  // A second default, or a second claim on blue's nodes.
+  set_driver("rival", new_driver(random_.chance(0.4) ? "" : intent().driver("blue")->team));
+  later(random_.pick<Duration>({1s, 30s}), "edit: node relabelled", [this] { relabel(); });
+  later(120s, "edit: conflict mended", [this] { remove_driver("rival", false); });
+  return true;
+}
+
+bool User::move_default() {
+  const std::string name = some_driver();
+  return name != legacy_driver && !intent().driver(name)->default_field &&
+         change_driver(name, [](DriverWish& wish) { wish.default_label = !wish.default_label; });
+}
+
+bool User::switch_mode() {
+  using Mode = Intent::Mode;
+  if (random_.chance(0.1)) {
+    set_mode(Mode::disabled);
+  } else if (intent().uses_nvidia_drivers()) {
+    run_.count("edit: mode switch, back to the ClusterPolicy");
+    set_mode(Mode::cluster_policy);
+  } else {
+    run_.count("edit: mode switch, to NVIDIADrivers");
+    set_mode(Mode::nvidia_drivers);
+    if (intent().drivers.empty()) later(20s, "edit: new driver", [this] { add_driver(); });
+  }
+  return true;
+}
+
+bool User::rebudget() {
+  return change_driver([this](DriverWish& wish) { draw_budget(wish); });
+}
+
+bool User::toggle_auto_upgrade() {
+  return change_driver([](DriverWish& wish) { wish.auto_upgrade = !wish.auto_upgrade; });
+}
+
+bool User::replace_policy() {
+  set_policy(intent().policy && random_.chance(0.4) ? std::nullopt : std::optional(new_policy()));
+  return true;
+}
+
+bool User::toggle_pause() {
+  auto wish = intent().policy;
+  if (!wish) return false;
+  wish->paused = !wish->paused;
+  set_policy(wish);
+  return true;
+}
+
+bool User::approve() {
+  if (!intent().policy) return false;
+  const Version* policy = store_.rollout_policies.live.front();
+  for (const Json& driver : at(policy->body, {"status", "drivers"})) {
+    if (view_at(driver, {"approval"}).empty()) continue;
+    const Json annotations = {{"approved.gpufleet.io/" + text_at(driver, {"name"}), driver["approval"]}};
+    return store_.merge(policy, {{"metadata", {{"annotations", annotations}}}}) != policy;
+  }
+  return false;
+}
+
+void User::mend_drivers() {
+  const bool cordons = std::any_of(store_.nodes.live.begin(), store_.nodes.live.end(), std::mem_fn(&Version::cordoned));
+  if (auto wish = intent().policy) {
+    wish->paused = wish->manual = wish->protects = false;
+    wish->max_failed = 0;
+    wish->window.reset();
+    if (cordons) wish->max_unavailable.reset();
+    set_policy(wish);
+  }
+  remove_driver("rival", false);
+  std::vector<std::string> names{legacy_driver};
+  for (const auto& entry : intent().drivers) names.push_back(entry.first);
+  for (const std::string& name : names) {
+    change_driver(name, [&](DriverWish& wish) {
+      // A halt or a rollback lasts until the spec changes.
+      const bool bad = wish.version == crashing_version || wish.version == absent_version;
+      if (bad || may_have_halted_) wish.version = new_version();
+      wish.broken = false;
+      wish.auto_upgrade = wish.forces = true;
+      if (name != legacy_driver) wish.default_label = name == "main" && !wish.default_field;
+      if (name == "blue" && intent().drivers.contains("green")) wish.team = "a";
+      if (cordons) wish.max_unavailable = {};
+    });
+  }
+  if (intent().mode == Intent::Mode::disabled) set_mode(Intent::Mode::nvidia_drivers);
+  if (intent().uses_nvidia_drivers() && !intent().drivers.contains("main") && random_.chance(0.7)) {
+    set_driver("main", {.default_label = true});
+  }
+}
+
+}  // namespace gpufleet::sim

@@ -1,0 +1,136 @@
+// What people and machines do to nodes and pods.
+
+#include "tests/sim/user.hpp"
+#include "tests/sim/views.hpp"
+
+namespace gpufleet::sim {
+
+using namespace std::chrono_literals;
+
+const Version* User::some_node() {
+  return random_.pick(store_.nodes.live);
+}
+
+void User::add_node(std::string_view name) {
+  const auto team = random_.pick<std::string_view>({"a", "b", "c"});
+  const char* system = two_systems_ && random_.chance(0.4) ? "24.04" : "22.04";
+  store_.create(store_.nodes, node_object(name, team, name.back() % 2 == 0 ? "even" : "odd", system));
+}
+
+bool User::set_label(const Version* node, const char* key, const Json& value) {
+  return node != nullptr && store_.merge(node, {{"metadata", {{"labels", {{key, value}}}}}}) != node;
+}
+
+void User::set_ready(std::string_view name, bool ready) {
+  const Version* node = store_.nodes.find(name);
+  if (node == nullptr || node->ready == ready) return;
+  Json body = node->body;
+  body["status"]["conditions"][0]["status"] = ready ? "True" : "Unknown";
+  store_.update(node, std::move(body));
+}
+
+bool User::cordon() {
+  const Version* node = some_node();
+  return store_.merge(node, {{"spec", {{"unschedulable", true}}}}) != node;
+}
+
+bool User::uncordon() {
+  const Version* node = some_node();
+  return store_.merge(node, {{"spec", {{"unschedulable", nullptr}}}}) != node;
+}
+
+bool User::toggle_skip() {
+  const Version* node = some_node();
+  return set_label(node, skip_label, node->label(skip_label).empty() ? Json("true") : Json());
+}
+
+bool User::request_upgrade() {
+  store_.merge(some_node(), {{"metadata", {{"annotations", {{request_annotation, "true"}}}}}});
+  return true;
+}
+
+bool User::relabel() {
+  const Version* node = some_node();
+  return set_label(node, "team", random_.pick<std::string_view>({"a", "b", "c"}));
+}
+
+bool User::edit_owner() {
+  const Version* node = some_node();
+  const char* key = random_.chance(0.5) ? owner_label : upstream_owner_label;
+  return !node->label(key).empty() && set_label(node, key, random_.chance(0.5) ? Json("nobody") : Json());
+}
+
+bool User::lose_features() {
+  const Version* node = some_node();
+  later(60s, "fault: node regains its feature labels", [this, name = node->name] {
+    set_label(store_.nodes.find(name), gpu_label, "true");
+    set_label(store_.nodes.find(name), os_label, "ubuntu");
+  });
+  return set_label(node, random_.chance(0.5) ? gpu_label : os_label, nullptr);
+}
+
+bool User::reinstall() {
+  const Version* node = some_node();
+  for (const Version* pod : Versions(store_.pods.live)) {
+    if (pod->node == node->name && pod->namespace_name == workload_namespace) store_.erase(pod);
+  }
+  return set_label(node, os_version_label, node->label(os_version_label) == "22.04" ? "24.04" : "22.04");
+}
+
+bool User::fail_node() {
+  const std::string_view name = some_node()->name;
+  set_ready(name, false);
+  later(120s, "fault: node Ready again", [this, name] { set_ready(name, true); });
+  return true;
+}
+
+bool User::join() {
+  if (store_.nodes.live.size() >= 6) return false;
+  add_node(fmt::format("n{}", ++nodes_));
+  return true;
+}
+
+bool User::leave() {
+  if (store_.nodes.live.size() <= 2) return false;
+  const std::string_view name = store_.erase(some_node())->name;
+  if (random_.chance(0.7)) {
+    later(random_.pick<Duration>({20ms, 30s}), "fault: node returns under the same name",
+          [this, name] { add_node(name); });
+  }
+  return true;
+}
+
+bool User::heartbeat() {
+  for (int count = 0; count < 4; ++count) {
+    later(random_.pick<Duration>({50ms, 10s}), "fault: heartbeats", [this] {
+      const Version* node = some_node();
+      Json body = node->body;
+      body["status"]["conditions"][0]["lastHeartbeatTime"] = std::to_string(store_.version());
+      store_.update(node, std::move(body));
+    });
+  }
+  return true;
+}
+
+bool User::delete_driver_pod() {
+  const Version* pod = ready_driver_on(store_, some_node()->name);
+  if (pod != nullptr) store_.remove(pod);
+  return pod != nullptr;
+}
+
+bool User::run_workloads() {
+  kubelets_.start_workload();
+  kubelets_.start_workload();
+  return true;
+}
+
+void User::mend_nodes() {
+  server_.min_available = 0;
+  for (const Version* node : Versions(store_.nodes.live)) {
+    const Json labels = {{gpu_label, "true"}, {os_label, "ubuntu"}, {skip_label, nullptr}};
+    store_.merge(node, {{"metadata", {{"labels", labels}}}});
+    set_ready(node->name, true);
+  }
+}
+
+}  // namespace gpufleet::sim

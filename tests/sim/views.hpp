@@ -1,0 +1,46 @@
+#pragma once
+
+// Plain readings of stored objects. They share no code with the controller's rules, and spell the names out again.
+
+#include "tests/sim/store.hpp"
+
+namespace gpufleet::sim {
+
+inline constexpr const char* owner_label = "nvidia.com/gpu.driver.owner";
+inline constexpr const char* upstream_owner_label = "nvidia.com/gpu-operator.driver.owner";
+inline constexpr const char* pool_label = "gpufleet.io/pool";
+inline constexpr const char* state_label = "nvidia.com/gpu-driver-upgrade-state";
+inline constexpr const char* skip_label = "nvidia.com/gpu-driver-upgrade.skip";
+inline constexpr const char* gpu_label = "feature.node.kubernetes.io/pci-10de.present";
+inline constexpr const char* os_label = "feature.node.kubernetes.io/system-os_release.ID";
+inline constexpr const char* os_version_label = "feature.node.kubernetes.io/system-os_release.VERSION_ID";
+inline constexpr const char* request_annotation = "nvidia.com/gpu-driver-upgrade-requested";
+inline constexpr const char* validator_name = "nvidia-operator-validator";
+
+/// Driver versions whose pods never get ready.
+inline constexpr const char* crashing_version = "666.0.0";
+inline constexpr const char* absent_version = "404.0.0";
+
+bool in_flight(const Version& node);
+bool has_failed(const Version& node);
+/// A field of the record that a node in flight carries; "slot" is the driver whose budget it is charged to.
+std::string flight_field(const Version& node, std::string_view field);
+
+bool is_driver_pod(const Version& pod);
+bool uses_gpu(const Version& pod);
+std::string_view image_of(const Version& pod);
+std::string_view digest_of(const Version& pod);
+/// Where a pod runs or, until it is scheduled, where its affinity sends it.
+std::string_view destination_of(const Version& pod);
+/// Whether the driver pod was built for the node's operating system.
+bool fits(const Version& pod, const Version& node);
+const Version* ready_driver_on(const Store& store, std::string_view node);
+
+bool selects_node(const Version& daemon_set, const Version& node);
+/// Whether the DaemonSet would adopt the pod or revision, if that had no owner.
+bool selects_dependent(const Version& daemon_set, const Version& object);
+
+/// One line for the trace.
+std::string describe_change(const Version& change);
+
+}  // namespace gpufleet::sim
