@@ -11,7 +11,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 configure = cmake -G Ninja --log-level=WARNING -S . -B
 ctest = ctest --output-on-failure --no-tests=error
 
-.PHONY: all with-tests demo test bench lint format sanitize tsan fuzz install package manifest clean
+.PHONY: all with-tests demo test simulate bench lint format sanitize tsan fuzz install package manifest clean
 
 all:
 	@scripts/setup.sh build
@@ -30,6 +30,10 @@ test: with-tests
 	cmake --build $(BUILD)
 	$(ctest) --test-dir $(BUILD) -j $(TEST_JOBS) $(if $(ONLY),-R '$(ONLY)')
 
+simulate: with-tests
+	cmake --build $(BUILD) --target simulate
+	$(BUILD)/simulate $(if $(SEED),--replay $(SEED),--seeds $(or $(SEEDS),1000) --jobs $(JOBS)) $(ARGS)
+
 bench: with-tests
 	cmake --build $(BUILD) --target gpufleet bench/all
 	for suite in $(or $(ONLY),micro controller fleet); do $(BUILD)/$${suite}_bench $(ARGS) || exit; done
@@ -46,7 +50,8 @@ sanitize:
 	@scripts/setup.sh build test
 	@$(configure) $(BUILD)-asan -DCMAKE_BUILD_TYPE=Sanitize -DGPUFLEET_SANITIZE=address,undefined
 	cmake --build $(BUILD)-asan --target tests/unit/all tests/sim/all
-	UBSAN_OPTIONS=print_stacktrace=1 $(ctest) --test-dir $(BUILD)-asan/tests -j $(JOBS) -L 'unit|sim'
+	GPUFLEET_SIM_SEEDS=$${GPUFLEET_SIM_SEEDS:-100} UBSAN_OPTIONS=print_stacktrace=1 \
+		$(ctest) --test-dir $(BUILD)-asan/tests -j $(JOBS) -L 'unit|sim'
 
 # Suppressing the reports of an uninstrumented CAF would hide real races too, so it is built from source.
 tsan:

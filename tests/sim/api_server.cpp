@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tests/sim/views.hpp"
+
 namespace gpufleet::sim {
 namespace {
 
@@ -19,10 +21,13 @@ bool contradicts(const Json& preconditions, const Version& object) {
 }
 
 /// The real server fills in defaults, so a stored template never equals the one sent.
-void fill_in_template(Json& daemon_set) {
+void fill_in_template(Json& daemon_set, const Version* old) {
   Json& pod = daemon_set["spec"]["template"]["spec"];
   pod.emplace("schedulerName", "default-scheduler");
   for (Json& container : pod["containers"]) container.emplace("terminationMessagePolicy", "File");
+  const int before = old == nullptr ? 0 : std::stoi(std::string(old->annotation(template_generation)));
+  const bool changed = old == nullptr || daemon_set["spec"]["template"] != old->body["spec"]["template"];
+  daemon_set["metadata"]["annotations"][template_generation] = std::to_string(before + (changed ? 1 : 0));
 }
 
 }  // namespace
@@ -115,7 +120,7 @@ kube::Response ApiServer::create(const Query& query, Json body) {
     return refusal(409, "AlreadyExists");
   }
   if (!query.namespace_name.empty()) body["metadata"]["namespace"] = query.namespace_name;
-  if (query.table == &store_.daemon_sets) fill_in_template(body);
+  if (query.table == &store_.daemon_sets) fill_in_template(body, nullptr);
   return served(*store_.create(*query.table, std::move(body)), 201);
 }
 
@@ -140,7 +145,7 @@ kube::Response ApiServer::change(const kube::Request& request, const Query& quer
     if (next["spec"]["selector"] != old.body["spec"]["selector"]) {
       return refusal(422, "Invalid", "spec.selector: field is immutable");
     }
-    fill_in_template(next);
+    fill_in_template(next, &old);
   }
   if (!query.namespace_name.empty()) next["metadata"]["namespace"] = query.namespace_name;
   return served(*store_.update(&old, std::move(next)));

@@ -143,7 +143,7 @@ void ControlPlane::create_pod(const Version& daemon_set, const Version& node) {
   metadata["ownerReferences"] = owned_by(daemon_set);
   Json& labels = metadata["labels"] = pod_template["metadata"]["labels"];
   labels["controller-revision-hash"] = current_revision(daemon_set)->label("controller-revision-hash");
-  labels["pod-template-generation"] = std::to_string(number_at(daemon_set.body, {"metadata", "generation"}));
+  labels["pod-template-generation"] = daemon_set.annotation(template_generation);
   pod["spec"]["containers"].push_back(slim_container(pod_template["spec"]["containers"][0]));
   pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"][0]
      ["matchFields"][0] = {{"key", "metadata.name"}, {"operator", "In"}, {"values", Json::array({node.name})}};

@@ -69,8 +69,6 @@ bool PolicyGuarantees::in_second_rack(const PolicyWish& policy, const Version& n
 }
 
 bool PolicyGuarantees::has_protected_pod(const Evidence& known, const Version& node) const {
-  // A restart in place evicts nothing.
-  if (flight_field(node, "mode") == "in-place") return false;
   return std::any_of(store_.pods.live.begin(), store_.pods.live.end(), [&](const Version* pod) {
     return pod->node == node.name && pod->label("app") == "training" && !pod->deleting &&
            pod->born <= std::min(known.horizon.version, known.horizon.workloads_version);

@@ -15,6 +15,7 @@ inline constexpr const char* gpu_label = "feature.node.kubernetes.io/pci-10de.pr
 inline constexpr const char* os_label = "feature.node.kubernetes.io/system-os_release.ID";
 inline constexpr const char* os_version_label = "feature.node.kubernetes.io/system-os_release.VERSION_ID";
 inline constexpr const char* request_annotation = "nvidia.com/gpu-driver-upgrade-requested";
+inline constexpr const char* template_generation = "deprecated.daemonset.template.generation";
 inline constexpr const char* validator_name = "nvidia-operator-validator";
 
 /// Driver versions whose pods never get ready.
