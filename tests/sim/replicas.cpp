@@ -32,6 +32,7 @@ void Replicas::start() {
                            .renew_deadline = 60s,
                            .retry_period = 20s,
                            .changed = [this, &process](bool leading) { follow_election(process, leading); }};
+  lease.open_writes = process.open_writes;
   process.elector = std::make_unique<kube::Elector>(process.lease_link, std::move(lease));
 }
 
@@ -42,6 +43,7 @@ void Replicas::follow_election(Process& process, bool leading) {
   process.link.begin_term();
   actors::ControllerOptions options{operator_namespace, "registry.example/manager:1"};
   options.gateway.max_concurrency = max_concurrency_;
+  options.gateway.open_writes = process.open_writes;
   options.gateway.write_deadline = [&process] { return process.elector->write_deadline(); };
   process.controller = std::make_unique<actors::Controller>(system_, process.link, metrics_, std::move(options));
 }
@@ -56,7 +58,7 @@ void Replicas::strike() {
   Process* process = leader();
   const std::size_t choice = run_.random.below(10);
   if (choice < 5 || process == nullptr) {
-    writes_until_crash_ = run_.random.between(1, 20);
+    crash_soon();
   } else if (choice == 5) {
     crash("fault: crash");
   } else if (choice == 6) {
@@ -93,9 +95,8 @@ void Replicas::resign(Process& process) {
   run_.happened("fault: leader stops and releases the Lease");
   process.stopping = true;
   process.controller.reset();
-  process.link.close();
   process.elector->resign({});
-  run_.after(5s, [&process] { kill(process); });
+  run_.after(7s, [&process] { kill(process); });
   run_.after(run_.random.up_to(2s), [this] { start(); });
 }
 

@@ -4,6 +4,7 @@
 
 #include "actors/controller.hpp"
 #include "kube/lease.hpp"
+#include "kube/open_writes.hpp"
 #include "tests/sim/link.hpp"
 
 namespace gpufleet::sim {
@@ -17,6 +18,7 @@ class Replicas {
   void start();
   /// A crash now or after some more writes, a graceful stop, or a partition from the server or the Lease.
   void strike();
+  void crash_soon() { writes_until_crash_ = run_.random.between(1, 25); }
   void stop_striking() { writes_until_crash_ = 0; }
   void actors_idle(Duration next);
   /// Whether a leader has acted on every change, and has no request under way.
@@ -30,6 +32,7 @@ class Replicas {
 
     Link link;
     Link lease_link;
+    std::shared_ptr<kube::OpenWrites> open_writes = std::make_shared<kube::OpenWrites>();
     std::unique_ptr<kube::Elector> elector;
     std::unique_ptr<actors::Controller> controller;
     bool stopping = false;

@@ -46,12 +46,14 @@ class Story {
     replicas_.start();
     if (run_.random.chance(0.25)) begin_faults();
     pass(run_.random.chance(0.85) ? 30s : run_.random.up_to(2s));
-    for (int count = run_.random.between(0, 6); count > 0; --count) kubelets_.start_workload();
+    for (int count = run_.random.between(1, 7); count > 0; --count) kubelets_.start_workload();
     begin_faults();
     const double strikes = run_.random.pick<double>({0, 0.1, 0.35});
     for (int count = run_.random.between(2, 6); count > 0; --count) {
       if (run_.random.chance(strikes)) replicas_.strike();
+      const auto mode = user_.intents().back().mode;
       user_.edit();
+      if (user_.intents().back().mode != mode && run_.random.chance(0.4)) replicas_.crash_soon();
       pass(run_.random.up_to(run_.random.pick<Duration>({50ms, 2s, 15s, 90s})));
     }
     weather_ = {};

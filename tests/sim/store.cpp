@@ -9,6 +9,37 @@ std::string_view view_at(const Json& root, std::initializer_list<std::string_vie
   return value.is_string() ? std::string_view(value.get_ref<const std::string&>()) : std::string_view();
 }
 
+namespace {
+
+void append_string(std::string& text, const std::string& value) {
+  const auto special = [](char byte) { return byte < ' ' || byte == '"' || byte == '\\'; };
+  if (std::any_of(value.begin(), value.end(), special)) {
+    text += Json(value).dump();
+    return;
+  }
+  ((text += '"') += value) += '"';
+}
+
+/// Several times quicker than Json::dump, which decodes every character.
+void append_json(std::string& text, const Json& value) {
+  if (value.is_string()) return append_string(text, value.get_ref<const std::string&>());
+  if (!value.is_structured()) {
+    text += value.is_boolean() ? (value.get<bool>() ? "true" : "false") : value.dump();
+    return;
+  }
+  const bool object = value.is_object();
+  text += object ? '{' : '[';
+  for (auto entry = value.begin(); entry != value.end(); ++entry) {
+    if (entry != value.begin()) text += ',';
+    if (object) append_string(text, entry.key());
+    if (object) text += ':';
+    append_json(text, *entry);
+  }
+  text += object ? '}' : ']';
+}
+
+}  // namespace
+
 bool Version::has_labels(const Json& wanted) const {
   for (auto entry = wanted.begin(); entry != wanted.end(); ++entry) {
     if (at(*labels, {entry.key()}) != *entry) return false;
@@ -17,7 +48,7 @@ bool Version::has_labels(const Json& wanted) const {
 }
 
 const std::string& Version::text() const {
-  if (serialised.empty()) serialised = body.dump();
+  if (serialised.empty()) append_json(serialised, body);
   return serialised;
 }
 

@@ -147,6 +147,10 @@ bool User::switch_mode() {
     run_.count("edit: mode switch, to NVIDIADrivers");
     set_mode(Mode::nvidia_drivers);
     if (intent().drivers.empty()) later(20s, "edit: new driver", [this] { add_driver(); });
+    if (random_.chance(0.25)) {
+      later(random_.pick<Duration>({200ms, 10s}), "edit: mode switch, back during a migration",
+            [this] { set_mode(Mode::cluster_policy); });
+    }
   }
   return true;
 }
