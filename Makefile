@@ -59,7 +59,7 @@ tsan:
 	@$(configure) $(BUILD)-tsan -DCMAKE_BUILD_TYPE=Sanitize -DGPUFLEET_SANITIZE=thread \
 		-DGPUFLEET_CAF_SOURCE=$(CURDIR)/.tools/caf
 	cmake --build $(BUILD)-tsan --target tests/unit/all tests/e2e/all
-	TSAN_OPTIONS=halt_on_error=1 $(ctest) --test-dir $(BUILD)-tsan -j $(JOBS) -R '$(or $(ONLY),^unit|^e2e.(Upgrade|Fault))'
+	TSAN_OPTIONS=halt_on_error=1 $(ctest) --test-dir $(BUILD)-tsan -j $(JOBS) -R '$(or $(ONLY),^unit|^e2e.(Upgrade|Client))'
 
 fuzz:
 	@scripts/setup.sh build fuzz

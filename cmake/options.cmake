@@ -26,6 +26,8 @@ if(NOT CMAKE_BUILD_TYPE STREQUAL "Dev")
 endif()
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${GPUFLEET_WERROR}>:-Werror>)
+# When it optimises, g++ 12 gives false warnings of these kinds inside library headers. They must not stop a build.
+add_compile_options("$<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-Wno-error=maybe-uninitialized;-Wno-error=restrict>")
 if(GPUFLEET_SANITIZE)
   add_compile_options(-fsanitize=${GPUFLEET_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=${GPUFLEET_SANITIZE})
