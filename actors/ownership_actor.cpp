@@ -184,7 +184,8 @@ class OwnershipLogic {
                                           .toolkit_wanted = toolkit_.wanted,
                                           .toolkit_image_stream_missing = toolkit_.image_stream_missing,
                                           .toolkit_rhcos_tags_missing = toolkit_.rhcos_tags_missing,
-                                          .toolkit_nfd_too_old = toolkit_.nfd_too_old};
+                                          .toolkit_nfd_too_old = toolkit_.nfd_too_old,
+                                          .toolkit_image_stream_broken = toolkit_.image_stream_broken};
     if (std::exchange(figures_, figures) != figures) context_->metrics.set_cluster(figures);
   }
 

@@ -262,8 +262,9 @@ ToolkitFacts Fleet::toolkit() const {
   for (const auto& [name, pool] : state_->pools) {
     if (!pool.spec || pool.routed == 0) continue;
     const ToolkitFacts facts = toolkit_facts(*pool.spec, pool.key, state_->context);
-    for (const auto fact : {&ToolkitFacts::openshift, &ToolkitFacts::wanted, &ToolkitFacts::image_stream_missing,
-                            &ToolkitFacts::rhcos_tags_missing, &ToolkitFacts::nfd_too_old}) {
+    for (const auto fact :
+         {&ToolkitFacts::openshift, &ToolkitFacts::wanted, &ToolkitFacts::image_stream_missing,
+          &ToolkitFacts::rhcos_tags_missing, &ToolkitFacts::nfd_too_old, &ToolkitFacts::image_stream_broken}) {
       all.*fact = all.*fact || facts.*fact;
     }
   }

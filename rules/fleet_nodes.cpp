@@ -107,6 +107,9 @@ void Fleet::State::route_to_pool(const NodeEntry& node, Route& route) {
   const auto pool = pool_for(*route.driver, *node.platform, vgpu_manager);
   if (pool) {
     if (*pool != nullptr && deploys(node.operands, deploy_label(*(*pool)->spec))) route.pool = *pool;
+    // As upstream's, a vGPU host manager has its DaemonSet before any of its nodes is set aside for virtual machines.
+    if (route.owned && *pool != nullptr && std::string_view(deploy_label(*(*pool)->spec)) == label::deploy_vgpu_manager)
+      route.idle_pool = *pool;
     return;
   }
   // A driver that cannot name a pool keeps the nodes that it has where they are.
@@ -154,7 +157,7 @@ Fleet::State::Route Fleet::State::route(const NodeEntry& node) {
 Fleet::State::Tally Fleet::State::tally_of(const NodeEntry& node) {
   const Route& route = node.route;
   const bool gpu = node.operands != Operands::no_gpu;
-  Tally tally{.routed = route.pool,
+  Tally tally{.routed = route.pool != nullptr ? route.pool : route.idle_pool,
               .gpu = gpu,
               .unowned = gpu && settings.mode == Mode::nvidia_drivers && !route.owned,
               .labelled_with_owner = route.owned && node.owner_label == route.driver->driver.id,

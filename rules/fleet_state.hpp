@@ -53,6 +53,7 @@ struct Fleet::State {
     bool owned = false;  // by an NVIDIADriver
     DriverEntry* driver = nullptr;
     PoolEntry* pool = nullptr;
+    PoolEntry* idle_pool = nullptr;  // has its DaemonSet, though that does not select the node
     std::string pool_problem;
   };
 

@@ -76,6 +76,9 @@ ToolkitFacts toolkit_facts(const DriverSpec& spec, const Platform& node_or_key, 
   facts.nfd_too_old = node_or_key.rhcos.empty() && rendering::pools_by_rhcos(spec, context);
   facts.rhcos_tags_missing = !facts.image_stream_missing && !node_or_key.rhcos.empty() &&
                              rendering::toolkit_image(context, node_or_key.rhcos).empty();
+  const Json& tags = at(rendering::toolkit_stream(context), {"spec", "tags"});
+  facts.image_stream_broken =
+      std::any_of(tags.begin(), tags.end(), [](const Json& tag) { return text_at(tag, {"name"}).empty(); });
   return facts;
 }
 

@@ -60,9 +60,10 @@ Result<Rendered> render(const DriverSpec& spec, const Platform& key, const std::
 struct ToolkitFacts {
   bool openshift = false;
   bool wanted = false;
-  bool image_stream_missing = false;  // this and the next two only if wanted
+  bool image_stream_missing = false;  // this and the rest only if wanted
   bool rhcos_tags_missing = false;
-  bool nfd_too_old = false;  // the node has no RHCOS version label
+  bool nfd_too_old = false;          // the node has no RHCOS version label
+  bool image_stream_broken = false;  // a tag has no name
   bool operator==(const ToolkitFacts&) const = default;
 };
 

@@ -106,6 +106,15 @@ TEST_F(Options, AMissingConfigMapOrSecretHoldsTheDriverUntilItExistsAndDriftIsRe
   });
   wait_quiet();
   EXPECT_THAT(record.restarted(), IsEmpty());
+
+  // A vGPU host manager gets its DaemonSet even while none of its nodes is for virtual machines.
+  api.create(lab::make_driver("hosts", {{"driverType", "vgpu-host-manager"}, {"nodeSelector", {{"pool", "hosts"}}}}));
+  add_nodes("host", 1, {.labels = {{"pool", "hosts"}}});
+  lab::wait_until("the host manager's DaemonSet", [&] {
+    return api.list(kinds::daemon_sets, lab::operator_namespace, "app.kubernetes.io/component=nvidia-vgpu-host-manager")
+               .size() == 1;
+  });
+  wait_driver("hosts", "ready");
 }
 
 TEST_F(Options, OnOpenShiftEachRhcosVersionGetsItsToolkitAndTheProxyIsFollowed) {

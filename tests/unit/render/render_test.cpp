@@ -242,6 +242,8 @@ TEST(OpenShift, SaysWhyTheToolkitCannotBeUsed) {
   const Json without = plain_policy("{operator: {use_ocp_driver_toolkit: false}}");
   EXPECT_EQ(toolkit_facts(**read(without).spec, rhcos(), context), ToolkitFacts{true});
   EXPECT_EQ(pod_of(rendered(without, rhcos(), context))["containers"].size(), 1U);
+  put(context, yaml("{kind: ImageStream, metadata: {name: driver-toolkit}, spec: {tags: [{name: ''}]}}"));
+  EXPECT_TRUE(toolkit_facts(*spec, rhcos(), context).image_stream_broken);
   context.objects.erase({Kind::image_stream, "driver-toolkit"});
   EXPECT_EQ(toolkit_facts(*spec, rhcos(), context), (ToolkitFacts{true, true, true}));
 }
