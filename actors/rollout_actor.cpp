@@ -116,13 +116,8 @@ class RolloutKeeper {
     workloads_ = std::make_unique<informers::FleetWorkloads>(context_->transport, context_->metrics, std::move(sink));
   }
 
-  /// Once for all the messages that are in the mailbox now.
   void decide_soon() {
-    if (writers_.empty() || std::exchange(decision_due_, true)) return;
-    self_.later([this] {
-      decision_due_ = false;
-      decide();
-    })();
+    if (!writers_.empty()) flush_.request(self_, [this] { decide(); });
   }
 
   void decide(bool publish_now = false) {
@@ -136,9 +131,8 @@ class RolloutKeeper {
     for (const auto& notice : decisions.events) announce(*notice.policy, notice.event);
     wake_at(decisions.wake, now);
     if (publish_now || decisions.store_now) publish_statuses(now);
-    if (publish_now) {
-      publish_reasons(now);
-    } else if (!publication_.is_set()) {
+    publish_reasons(now, publish_now);
+    if (!publish_now && !publication_.is_set()) {
       publication_.set(self_, rollout_status_delay, [this] { decide(true); });
     }
   }
@@ -166,9 +160,10 @@ class RolloutKeeper {
     }
   }
 
-  /// Only after the delay, since a reason that lasts a moment is not worth a write to every queued node.
-  void publish_reasons(WallTime now) {
+  /// A driver's first reason goes at once. Changes wait for the delay, since each costs a write to every queued node.
+  void publish_reasons(WallTime now, bool changes_too) {
     for (auto& [driver, upgrader] : upgraders_) {
+      if (upgrader.told && !changes_too) continue;
       auto waiting = rollout_.waiting(driver, now);
       if (!waiting || waiting == upgrader.told) continue;
       tell(upgrader.actor, Blocked{waiting->reason, waiting->by_node});
@@ -186,7 +181,7 @@ class RolloutKeeper {
   std::unique_ptr<informers::FleetWorkloads> workloads_;
   std::uint64_t workload_watches_ = 0;  // tells the present watch's messages from a former one's
   bool fresh_ = false;
-  bool decision_due_ = false;
+  Flush flush_;
   std::optional<WallTime> wake_;
   Alarm deadline_;
   Alarm publication_;

@@ -216,7 +216,7 @@ std::string queue_reason(const Mirror& mirror, WallTime now) {
       return fmt::format("waiting for RolloutPolicy {} ({}): {}", policy.name(), gates[0].reason, gates[0].message);
     }
     std::vector<std::string> own;
-    if (current_stage(track->record, track->scene(now))) own.push_back(fmt::format("stage {}", track->record.stage));
+    if (!policy.stages.empty() && !mirror.driver().rolled_back) own.emplace_back("stages");
     if (policy.max_unavailable) own.push_back("maxUnavailable " + policy.max_unavailable->text());
     if (const auto& topology = policy.topology) {
       own.push_back(fmt::format("maxDomains {} of {}", topology->max_domains, topology->key));

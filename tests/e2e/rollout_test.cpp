@@ -1,0 +1,135 @@
+#include "rules/rollout/status.hpp"
+#include "tests/e2e/fixture.hpp"
+
+namespace gpufleet::e2e {
+namespace {
+
+using namespace std::chrono_literals;
+
+class Rollouts : public Fixture {
+ protected:
+  void install_settled(const Names& nodes, int max_parallel) {
+    install({lab::make_default_driver("main", {{"upgradePolicy", {{"maxParallelUpgrades", max_parallel}}}})});
+    wait_settled(nodes, lab::old_version);
+  }
+
+  /// Creates or patches the policy, and waits until the controller has seen it.
+  void govern(const std::string& spec) {
+    const Json policy = api.exists(kinds::rollout_policies, "fleet")
+                            ? api.patch(kinds::rollout_policies, "fleet", {{"spec", Json::parse(spec)}})
+                            : api.create(lab::make_rollout_policy("fleet", Json::parse(spec)));
+    lab::wait_until("the policy to be observed", [&] {
+      return status().observed_generation == number_at(policy, {"metadata", "generation"});
+    });
+  }
+
+  rules::rollout::PolicyStatus status() {
+    return rules::rollout::read_policy_status(at(api.get(kinds::rollout_policies, "fleet"), {"status"}));
+  }
+
+  void wait_blocked(const std::string& reason, std::int64_t nodes) {
+    lab::wait_until(reason + " for " + std::to_string(nodes) + " nodes", [&] {
+      const auto blocks = status().blocked_by;
+      return std::any_of(blocks.begin(), blocks.end(),
+                         [&](const auto& block) { return block.reason == reason && block.nodes == nodes; });
+    });
+  }
+
+  void replace_controller() {
+    controller().kill();
+    start_controller();
+  }
+};
+
+TEST_F(Rollouts, CanariesWaitForApprovalAcrossARestartAndThenRacksGoOneAtATime) {
+  Names nodes = add_nodes("x", 3, {.labels = {{"rack", "x"}}});
+  for (const auto& name : add_nodes("y", 2, {.labels = {{"rack", "y"}}})) nodes.push_back(name);
+  install_settled(nodes, 0);
+  govern(R"({"stages": [{"nodes": 1, "soak": "1s", "approval": "Manual"}], "topology": {"key": "rack"}})");
+  kubelets.set_start_delay(300ms);
+  forget();
+  edit_driver("main", {{"version", lab::new_version}});
+  wait_reason("y-0001", "AwaitingApproval");
+  EXPECT_EQ(controller().metric("gpufleet_rollout_blocked_nodes", {{"reason", "AwaitingApproval"}}), 4);
+  EXPECT_THAT(kubectl({"get", "rolloutpolicies"}).out,
+              testing::ContainsRegex("fleet +Waiting +1/2 +1 +5 +0 +Awaiting"));
+  wait_quiet();
+  EXPECT_EQ(record.restarted(), Names{"x-0000"});
+
+  forget();
+  replace_controller();
+  lab::wait_until("the new controller to report", [&] { return controller().metric("gpufleet_rollout_stage") == 1; });
+  wait_quiet();
+  for (const auto& request : requests()) {
+    const bool of_the_rollout = request.resource == "nodes" || request.resource == "rolloutpolicies/status";
+    EXPECT_FALSE(of_the_rollout && request.is_write()) << request.verb << " " << request.uri;
+  }
+
+  rules::Object policy;
+  policy.body = api.get(kinds::rollout_policies, "fleet");
+  api.patch(kinds::rollout_policies, "fleet", rules::rollout::approval_patch(policy).value());
+  wait_settled(nodes, lab::new_version);
+  for (const auto& cordoned : record.cordon_sets()) EXPECT_EQ(cordoned.begin()->front(), cordoned.rbegin()->front());
+  EXPECT_EQ(record.peak_cordoned(), 2U);
+  lab::wait_until("the status to be idle", [&] { return status().phase == "Idle"; });
+  EXPECT_EQ(status().states, (std::map<std::string, std::int64_t>{{"upgrade-done", 5}}));
+  EXPECT_TRUE(status().blocked_by.empty() && status().stage.empty());
+}
+
+TEST_F(Rollouts, ABadVersionHaltsThenRollsBackAndAGoodOneGoesOn) {
+  const Names nodes = add_nodes("gpu", 4);
+  install_settled(nodes, 2);
+  govern(R"({"stages": [{"nodes": 1}], "failure": {"restartTimeout": "2s", "action": "Halt"}})");
+  forget();
+  edit_driver("main", {{"version", lab::missing_version}});
+  wait_blocked("Halted", 3);
+  EXPECT_EQ(controller().metric("gpufleet_rollout_halted"), 1);
+
+  govern(R"({"failure": {"restartTimeout": null, "action": "Rollback"}})");
+  wait_blocked("RolledBack", 0);
+  replace_controller();
+  wait_settled(nodes, lab::old_version);
+  wait_settled(add_nodes("late", 1), lab::old_version);
+  EXPECT_THAT(record.restarted(), testing::Each("gpu-0000"));
+  EXPECT_EQ(record.cordoned(), NameSet{});
+  EXPECT_EQ(text_at(api.get(kinds::drivers, "main"), {"spec", "version"}), lab::missing_version);
+  EXPECT_THAT(events_about("fleet"), testing::Contains(testing::StartsWith("Warning Halted")));
+
+  edit_driver("main", {{"version", lab::new_version}});
+  wait_settled(nodes, lab::new_version);
+  lab::wait_until("the rollback to be forgotten", [&] { return status().blocked_by.empty(); });
+}
+
+TEST_F(Rollouts, MistakesAreRefusedOrStartNothingAndJobsAndChecksAreWaitedFor) {
+  for (const char* spec : {R"({"maxUnavailable": -1})", R"({"maxUnavailable": "many"})",
+                           R"({"stages": [{"nodes": "101%"}]})", R"({"stages": [{"soak": "2 days"}]})",
+                           R"({"failure": {"restartTimeout": "0s"}})", R"({"failure": {"action": "Panic"}})",
+                           R"({"windows": [{"start": "25:00"}]})", R"({"topology": {"maxDomains": 2}})"}) {
+    EXPECT_THROW(api.create(lab::make_rollout_policy("bad", Json::parse(spec))), lab::Failure) << spec;
+  }
+  const Names nodes = add_nodes("gpu", 3);
+  install_settled(nodes, 1);
+  add_workload("train", nodes[0], {.labels = {{"kind", "training"}}});
+  add_workload("batch", nodes[1]);
+  govern(R"({"windows": [{"timeZone": "Mars/Olympus"}], "validation": {"podSelector": "app=burn-in"},
+             "workloads": {"order": "IdleFirst", "protectSelector": "kind=training"}})");
+  forget();
+  edit_driver("main", {{"version", lab::new_version}});
+  wait_blocked("InvalidPolicy", 3);
+  wait_reason(nodes[2], "spec.windows[0].timeZone");
+  EXPECT_EQ(record.cordons(), Names{});
+
+  govern(R"({"windows": null})");
+  wait_reason(nodes[2], "app=burn-in");
+  for (const auto& node : nodes) add_workload("check-" + node, node, {.gpus = 0, .labels = {{"app", "burn-in"}}});
+  wait_settled({nodes[1], nodes[2]}, lab::new_version);
+  wait_reason(nodes[0], "jobs/train");
+  wait_blocked("ProtectedWorkload", 1);
+  EXPECT_EQ(record.cordons(), (Names{nodes[2], nodes[1]}));
+  api.patch_status(kinds::pods, "train", {{"phase", "Succeeded"}}, lab::jobs_namespace);
+  wait_settled(nodes, lab::new_version);
+  EXPECT_EQ(record.evicted(), Names{"batch"});
+}
+
+}  // namespace
+}  // namespace gpufleet::e2e
