@@ -128,11 +128,21 @@ class NodeLogic {
   template <class Done>
   void request(kube::Request request, kube::Lane lane, Done done) {
     busy_ = true;
-    context_->gateway->send(std::move(request), lane, self_.later([this, done](const kube::Response& response) {
+    auto resume = self_.later([this, done](const kube::Response& response, rules::NodePtr node) {
       busy_ = false;
+      answered_ = std::move(node);
       done(response);
+      answered_ = nullptr;
       act();
-    }));
+    });
+    // An answer is decoded before it enters the mailbox: thousands may wait there, and each has 15 KB.
+    const bool for_node = request.method != "DELETE";
+    context_->gateway->send(std::move(request), lane, [resume, for_node](kube::Response response) {
+      rules::NodePtr node;
+      if (response.ok() && for_node) node = informers::decode_node(response.body).value_or(nullptr);
+      if (response.ok()) std::string().swap(response.body);
+      resume(std::move(response), std::move(node));
+    });
   }
 
   void patch_node(const rules::NodeStep& step) {
@@ -158,25 +168,24 @@ class NodeLogic {
               if (!response.ok())
                 return admits ? on_admission_failed(response) : on_failure("update the node", response);
               if (admits) admission_failures_ = 0;
-              if (adopt_answer(response)) announce(*before, event);
+              if (adopt_answer()) announce(*before, event);
             });
   }
 
   void read_node() {
     request({.path = kube::nodes.path({}, facts_.node->name)}, kube::Lane::urgent,
             [this](const kube::Response& response) {
-              response.ok() ? static_cast<void>(adopt_answer(response)) : on_failure("read the node", response);
+              response.ok() ? static_cast<void>(adopt_answer()) : on_failure("read the node", response);
             });
   }
 
-  bool adopt_answer(const kube::Response& response) {
-    auto node = informers::decode_node(response.body);
-    if (!node || (*node)->uid != facts_.node->uid) {
+  bool adopt_answer() {
+    if (!answered_ || answered_->uid != facts_.node->uid) {
       pause();  // it was replaced under its name, and Retire is on its way
       return false;
     }
     failures_ = 0;
-    if ((*node)->version.get() > facts_.node->version.get()) adopt(std::move(*node));
+    if (answered_->version.get() > facts_.node->version.get()) adopt(answered_);
     return true;
   }
 
@@ -287,6 +296,7 @@ class NodeLogic {
   SteadyTime state_entered_;
   std::unique_ptr<NodePods> pods_;
 
+  rules::NodePtr answered_;  // the Node in the answer that is being handled
   bool busy_ = false;
   bool just_joined_ = false;
   std::optional<OpenWrite> open_write_;
