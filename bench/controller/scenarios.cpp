@@ -16,7 +16,7 @@ constexpr std::size_t spare_nodes = 10;
 constexpr std::size_t small_fleet = 50;
 constexpr std::size_t burst = 200;
 /// Longer than the controller puts off a status write.
-constexpr auto status_calm = 1500ms;
+constexpr auto status_calm = 3500ms;
 
 void populate(SyntheticCluster& cluster, std::size_t nodes, std::size_t drivers) {
   cluster.put("customresourcedefinitions", {{"metadata", {{"name", "nvidiadrivers.nvidia.com"}}}});
