@@ -6,24 +6,8 @@ namespace {
 
 using Action = rules::PoolWrite::Action;
 
-/// The DaemonSet controller has its own watch of nodes, and deletes the pod of one that it has not yet seen labelled.
-constexpr std::chrono::seconds label_settling{10};
-/// A node that cannot be labelled must not keep the others from their driver.
-constexpr std::chrono::seconds labelling_patience{5};
 /// How long the watch may take to show a write before it is sent again.
 constexpr std::chrono::seconds echo_patience{20};
-
-/// A failed test of a JSON patch is a 422 too, but names no field.
-bool is_refusal(const kube::Response& response) {
-  const Json status = Json::parse(response.body, nullptr, false);
-  const Json& causes = at(status, {"details", "causes"});
-  const bool names_field = std::any_of(causes.begin(), causes.end(), [](const Json& cause) {
-    const std::string field = text_at(cause, {"field"});
-    return !field.empty() && field != "patch";
-  });
-  return response.status == 400 || response.status == 403 || response.status == 413 ||
-         (response.status == 422 && (names_field || text_at(status, {"message"}).find("denied") != std::string::npos));
-}
 
 /// The only writer of one pool's DaemonSet.
 class DaemonSetLogic {
@@ -85,14 +69,12 @@ class DaemonSetLogic {
 
   bool may_send() {
     const rules::PoolWrite& write = plan_->write;
-    if (write.action == Action::select_on_pool)
-      return plan_->nodes_labelled && !wait_until(labelling_changed_ + label_settling);
-    const bool creates = write.action == Action::create;
-    if (creates || write.changes_template) {
+    if (write.action == Action::create || write.changes_template) {
       if (support_outcome_ && !*support_outcome_) refuse(plan_, support_outcome_->error());
       if (!support_outcome_ || !*support_outcome_) return false;
     }
-    if (creates && !plan_->nodes_labelled && wait_until(labelling_changed_ + labelling_patience)) return false;
+    const auto wait = rules::wait_after_labelling(*plan_);
+    if (!wait || wait_until(labelling_changed_ + *wait)) return false;
     return !write.changes_digest || is_quiet();
   }
 
@@ -142,7 +124,7 @@ class DaemonSetLogic {
       const bool changes_template = open_->write.changes_template;
       if (response.ok()) return on_written(response);
       pause();
-      if (is_refusal(response)) return refuse(std::exchange(open_, nullptr), kube::describe(response));
+      if (kube::is_refusal(response)) return refuse(std::exchange(open_, nullptr), kube::describe(response));
       // A template that may yet be applied is sent until the outcome is certain, and then read back.
       if (!changes_template) open_ = nullptr;
       if (changes_template && response.status >= 400 && response.status < 500 && response.status != 429) read_back();

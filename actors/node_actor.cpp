@@ -2,6 +2,7 @@
 #include "kube/paths.hpp"
 #include "rules/flight.hpp"
 #include "rules/names.hpp"
+#include "rules/slot_claim.hpp"
 
 namespace gpufleet::actors {
 namespace {
@@ -19,10 +20,10 @@ class NodeLogic {
       : self_(self), context_(std::move(context)), alarm_(context_->transport) {}
 
   void on(Situation situation) {
-    if (situation.facts.epoch != facts_.epoch) granted_ = false;
+    if (situation.facts.epoch != facts_.epoch) claim_.set_granted(false);
     just_joined_ = !facts_.node && situation.facts.epoch > 1;
     upgraders_ = std::move(situation.upgraders);
-    for (auto& driver : situation.expected_by) reported_[std::move(driver)].reset();
+    for (const auto& driver : situation.expected_by) claim_.owe(driver);
     rules::NodePtr node = std::exchange(situation.facts.node, facts_.node);
     facts_ = std::move(situation.facts);
     adopt(std::move(node));
@@ -31,10 +32,13 @@ class NodeLogic {
   }
 
   void on(const Grant& grant) {
-    granted_ = grant.epoch == facts_.epoch;
-    if (granted_) slot_ = grant.driver;
-    reported_[grant.driver].reset();
-    act(grant.driver);
+    claim_.receive_grant(grant.driver, grant.epoch == facts_.epoch);
+    act();
+  }
+
+  void on(Freshness freshness) {
+    watches_current_ = freshness.fresh;
+    if (rules::in_flight(state_of(*facts_.node))) act();
   }
 
   void on(Wait wait) {
@@ -43,18 +47,11 @@ class NodeLogic {
   }
 
   void on(Retire /*gone*/) {
-    for (const auto& [driver, last] : reported_) depart(driver, std::numeric_limits<std::uint64_t>::max());
+    for (const auto& driver : claim_.drivers()) depart(driver, std::numeric_limits<std::uint64_t>::max());
     self_.quit();
   }
 
  private:
-  /// A write that is under way, or whose outcome is unknown. It can apply only while the node has this version.
-  struct OpenWrite {
-    std::uint64_t version = 0;
-    bool takes_slot = false;
-    bool in_place = false;
-  };
-
   SteadyTime now() const { return context_->transport.steady_now(); }
 
   void adopt(rules::NodePtr node) {
@@ -78,28 +75,40 @@ class NodeLogic {
     }
   }
 
-  void act(const std::string& granter = {}) {
-    if (!busy_) {
-      if (open_write_ && open_write_->version != facts_.node->version.get()) open_write_.reset();
-      alarm_.clear();
-      if (now() < resume_at_) {
-        granted_ = false;
-        wake_in(resume_at_ - now());
-      } else if (doomed_pod_) {
-        delete_pod();
-      } else {
-        take_step();
-      }
+  void act() {
+    try {
+      if (!busy_) proceed();
+    } catch (const std::exception& fault) {
+      // The report below must go out, or the driver's other nodes would wait for it.
+      spdlog::critical("internal error at node {}: {}", facts_.node->name, fault.what());
+      pause();
+      wake_in(resume_at_ - now());
     }
-    report(granter);
+    report();
+  }
+
+  void proceed() {
+    const bool unsettled = claim_.has_open_write(*facts_.node);
+    alarm_.clear();
+    if (now() < resume_at_) {
+      claim_.set_granted(false);
+      return wake_in(resume_at_ - now());
+    }
+    if (!doomed_pod_) return take_step(unsettled);
+    rules::NodeStep explanation{rules::NodeEdit(facts_.node)};
+    if (!deletion_error_.empty()) explanation.edit.set_reason(deletion_error_);
+    explanation.edit.empty() ? delete_pod() : patch_node(explanation);
   }
 
   void wake_in(Duration delay) {
     alarm_.set(self_, delay, [this] { act(); });
   }
 
-  void take_step() {
-    rules::NodeContext known{.now = context_->transport.wall_now(), .granted = std::exchange(granted_, false)};
+  void take_step(bool unsettled) {
+    rules::NodeContext known{.now = context_->transport.wall_now(),
+                             .watches_current = watches_current_,
+                             .granted = claim_.use_grant(),
+                             .deletion_error = deletion_error_};
     known.queue_reason = now() < ask_again_at_ ? admission_error_ : queue_reason_;
     known.undecided_for = now() - undecided_since_.value_or(now());
     if (pods_) pods_->describe_to(known);
@@ -107,7 +116,7 @@ class NodeLogic {
     undecided_since_ = step.undecided ? std::optional(undecided_since_.value_or(now())) : std::nullopt;
 
     // Only another write makes certain that one with an unknown outcome will not apply later.
-    if (open_write_ && step.edit.empty()) step.edit.set_reason("retrying since " + format_time(known.now));
+    if (unsettled && step.edit.empty()) step.edit.set_reason("retrying since " + format_time(known.now));
     if (step.read == rules::PodRead::none || (pods_ && pods_->depth() != step.read)) pods_.reset();
     if (!step.edit.empty()) return patch_node(step);
 
@@ -121,6 +130,7 @@ class NodeLogic {
       doomed_pod_ = step.delete_pod;
       return delete_pod();
     }
+    deletion_error_.clear();
     if (now() < ask_again_at_) return wake_in(ask_again_at_ - now());
     if (step.wake_at) wake_in(*step.wake_at - known.now);
   }
@@ -149,9 +159,7 @@ class NodeLogic {
     const bool flew = rules::in_flight(state_of(*facts_.node));
     const bool flies = rules::in_flight(step.edit.state());
     const bool admits = flies && !flew;
-    const std::optional<OpenWrite> earlier = open_write_;
-    open_write_ = {step.edit.version(), flies || (earlier && earlier->takes_slot),
-                   step.in_place || (earlier && earlier->in_place)};
+    const auto earlier = claim_.open(step);
     const bool pressing = flew || flies || std::exchange(just_joined_, false) || step.read != rules::PodRead::none;
     request({.method = "PATCH",
              .path = kube::nodes.path({}, facts_.node->name) + "?fieldManager=gpufleet",
@@ -160,9 +168,9 @@ class NodeLogic {
             pressing ? kube::Lane::urgent : kube::Lane::bulk,
             [this, earlier, admits, event = step.event, before = facts_.node,
              epoch = facts_.epoch](const kube::Response& response) {
-              if (!response.unknown()) open_write_ = earlier;
+              if (!response.unknown()) claim_.restore(earlier);
               if (response.status == 409) {
-                granted_ = admits && epoch == facts_.epoch;  // it keeps its turn
+                claim_.set_granted(admits && epoch == facts_.epoch);  // it keeps its turn
                 return read_node();
               }
               if (!response.ok())
@@ -216,6 +224,9 @@ class NodeLogic {
               mark_deleted_pod();
               deletion_unknown_ = !gone && (deletion_unknown_ || response.unknown());
               if (!deletion_unknown_) doomed_pod_ = nullptr;
+              // With no answer the Node cannot be written either.
+              const bool refused = !gone && response.status != 0;
+              deletion_error_ = refused ? "cannot delete the driver pod: " + kube::describe(response) : "";
               if (!gone) on_failure("delete the driver pod", response);
             });
   }
@@ -240,40 +251,17 @@ class NodeLogic {
   void pause() { resume_at_ = now() + back_off(context_->transport, ++failures_); }
   void emit(const rules::Event& event) { context_->emit({"v1", "Node", facts_.node->name, facts_.node->uid}, event); }
 
-  rules::NodeReport make_report() {
-    rules::NodeReport report = rules::report_of(facts_);
-    if (pods_) blocking_budget_ = pods_->blocking_budget();
-    if (report.holds_slot) {
-      if (const auto flight = rules::Flight::of(*facts_.node)) slot_ = flight->slot;
-      report.blocking_budget = blocking_budget_;
-    }
-    report.holds_slot |= granted_ || (open_write_ && open_write_->takes_slot);
-    report.exposed |= (open_write_ && open_write_->in_place) || (doomed_pod_ && report.in_place);
-    report.wants_slot &= now() >= std::max(resume_at_, ask_again_at_);
-    if (!report.holds_slot) slot_ = blocking_budget_ = "";
+  void report() {
+    const rules::NodeReport report =
+        claim_.report(facts_, {.deleting_pod = doomed_pod_ != nullptr,
+                               .backing_off = now() < std::max(resume_at_, ask_again_at_),
+                               .blocking_budget = pods_ ? std::optional(pods_->blocking_budget()) : std::nullopt});
     if (!report.wants_slot) queue_reason_.clear();
-    return report;
-  }
-
-  /// Tells its own driver, and any other whose slot it holds or whose DaemonSet must wait for it.
-  void report(const std::string& granter) {
-    rules::NodeReport report = make_report();
     const std::string own = facts_.assignment.driver ? facts_.assignment.driver->id : "";
-    for (const std::string* driver : {&own, &std::as_const(slot_)}) {
-      if (!driver->empty()) reported_.try_emplace(*driver);
-    }
-    for (auto place = reported_.begin(); place != reported_.end();) {
-      auto& [driver, last] = *place;
-      const auto upgrader = upgraders_->find(driver);
-      if (upgrader == upgraders_->end() || (driver != own && driver != slot_ && !report.exposed)) {
-        depart(driver, facts_.epoch);
-        place = reported_.erase(place);
-        continue;
-      }
-      report.member = driver == own;
-      report.answers_grant = driver == granter;
-      if (last != report) tell(upgrader->second, Report{driver, last.emplace(report), self_.handle()});
-      ++place;
+    const auto exists = [this](const std::string& driver) { return upgraders_->contains(driver); };
+    for (auto& [driver, news] : claim_.notices(report, own, exists)) {
+      news ? tell(upgraders_->at(driver), Report{driver, std::move(*news), self_.handle()})
+           : depart(driver, facts_.epoch);
     }
   }
 
@@ -286,12 +274,10 @@ class NodeLogic {
   ContextPtr context_;
   rules::NodeFacts facts_;
   std::shared_ptr<const UpgradeActors> upgraders_;
-  std::map<std::string, std::optional<rules::NodeReport>> reported_;  // by driver; unset if one is owed
+  rules::SlotClaim claim_;
 
-  std::string slot_;  // the driver whose slot it has
-  bool granted_ = false;
+  bool watches_current_ = true;
   std::string queue_reason_;
-  std::string blocking_budget_;
   std::optional<SteadyTime> undecided_since_;
   SteadyTime state_entered_;
   std::unique_ptr<NodePods> pods_;
@@ -299,9 +285,9 @@ class NodeLogic {
   rules::NodePtr answered_;  // the Node in the answer that is being handled
   bool busy_ = false;
   bool just_joined_ = false;
-  std::optional<OpenWrite> open_write_;
   rules::PodPtr doomed_pod_;
   bool deletion_unknown_ = false;
+  std::string deletion_error_;
   std::string deleted_pod_;
 
   int failures_ = 0;

@@ -98,6 +98,7 @@ class OwnershipLogic {
   void tell_freshness() const {
     tell(rollout_, Freshness{granting_});
     for (const auto& [id, actor] : *upgraders_) tell(actor, Freshness{granting_});
+    for (const auto& [uid, actor] : nodes_) tell(actor, Freshness{granting_});
   }
 
   void update_drivers(const rules::FleetChanges& changes) {

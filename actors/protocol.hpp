@@ -22,7 +22,7 @@ struct Resume {
 struct Ping {
   std::shared_ptr<void> answered;
 };
-/// Whether every watch is current. No slot is granted otherwise.
+/// Whether every watch is current. Otherwise no slot is granted and no deadline expires.
 struct Freshness {
   bool fresh = false;
 };
@@ -43,7 +43,7 @@ struct Wait {
 struct Situation;
 /// The Node is gone.
 struct Retire {};
-using NodeActor = Accepts<Situation, Grant, Wait, Retire, Resume>;
+using NodeActor = Accepts<Situation, Grant, Wait, Freshness, Retire, Resume>;
 
 /// The driver's spec, standing and source object.
 struct Planned {

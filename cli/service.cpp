@@ -10,10 +10,10 @@
 #include "actors/controller.hpp"
 #include "cli/command.hpp"
 #include "cli/doorbell.hpp"
+#include "cli/preflight.hpp"
 #include "cli/probes.hpp"
 #include "kube/curl_transport.hpp"
 #include "kube/lease.hpp"
-#include "kube/paths.hpp"
 #include "metrics/http_server.hpp"
 
 namespace gpufleet::cli {
@@ -29,10 +29,6 @@ std::string replica_identity() {
   std::random_device random;
   return fmt::format("{}_{:08x}-{:04x}-4{:03x}-{:04x}-{:04x}{:08x}", host.data(), random(), random() & 0xFFFF,
                      random() & 0xFFF, (random() & 0x3FFF) | 0x8000, random() & 0xFFFF, random());
-}
-
-bool may_pass_with_time(const kube::Response& response) {
-  return (response.status == 0 && !response.misconfigured) || response.status == 429 || response.status >= 500;
 }
 
 class Service {
@@ -62,7 +58,7 @@ class Service {
 
   Result<void> run() {
     if (auto listening = listen(); !listening) return listening;
-    if (auto usable = check_server(); !usable) return usable;
+    if (auto usable = check_server(options_, transport_, doorbell_, probes_); !usable) return usable;
     if (!doorbell_.wait({})) return {};
     spdlog::info("gpufleet {} is connected to {} and keeps drivers in the namespace {}", version(),
                  options_.config.server, options_.operator_namespace);
@@ -91,46 +87,6 @@ class Service {
       servers_.push_back(std::move(*server));
     }
     return {};
-  }
-
-  /// Nothing if a signal came first.
-  std::optional<kube::Response> ask(const kube::Request& request) {
-    const auto promise = std::make_shared<std::promise<kube::Response>>();
-    auto answer = promise->get_future();
-    transport_.send(request, [this, promise](kube::Response response) {
-      promise->set_value(std::move(response));
-      doorbell_.ring();
-    });
-    while (answer.wait_for(0s) != std::future_status::ready) {
-      if (!doorbell_.wait(ping_period)) return std::nullopt;
-    }
-    return answer.get();
-  }
-
-  Result<void> check_access(const std::string& path, bool may_be_missing, SteadyTime give_up) {
-    const kube::Request request{.path = path, .timeout = 10s};
-    bool warned = false;
-    for (Duration pause = 200ms;; pause = std::min<Duration>(pause * 2, 5s)) {
-      const auto response = ask(request);
-      if (!response || response->ok() || (may_be_missing && response->status == 404)) return {};
-      const SteadyTime now = transport_.steady_now();
-      if (!may_pass_with_time(*response) || now >= give_up) return failure(kube::describe(*response));
-      if (!std::exchange(warned, true)) {
-        spdlog::warn("{}; retrying for up to {}", kube::describe(*response), format_duration(options_.startup_timeout));
-      }
-      probes_.alive(now);
-      const SteadyTime resume = std::min(now + std::max(pause, response->retry_after.value_or(pause)), give_up);
-      while (transport_.steady_now() < resume) {
-        if (!doorbell_.wait(resume - transport_.steady_now())) return {};
-      }
-    }
-  }
-
-  Result<void> check_server() {
-    const SteadyTime give_up = transport_.steady_now() + options_.startup_timeout;
-    auto usable = check_access(kube::nodes.path() + "?limit=1", false, give_up);
-    if (!usable || !options_.leader_elect) return usable;
-    return check_access(kube::leases.path(options_.lease_namespace, kube::LeaseOptions{}.name), true, give_up);
   }
 
   void stand_for_election() {

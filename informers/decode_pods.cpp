@@ -114,9 +114,8 @@ Result<rules::PodPtr> pod_from(const View& object) {
   const View labels = metadata["labels"];
   const auto component = labels[rules::label::component].text();
   // A ClusterPolicy's vGPU manager has no component label.
-  const bool vgpu_manager = component == "nvidia-vgpu-manager" || component == "nvidia-vgpu-host-manager" ||
-                            labels["app"].text().starts_with("nvidia-vgpu-manager-daemonset");
-  const bool driver = vgpu_manager || component == "nvidia-driver";
+  const bool vgpu_manager = rules::is_vgpu_manager(component, labels["app"].text());
+  const bool driver = rules::is_driver(component, labels["app"].text());
   if (!driver && labels["app"].text() != rules::validator_app) return rules::PodPtr();
 
   auto pod = std::make_shared<rules::Pod>();

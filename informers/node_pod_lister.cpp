@@ -35,7 +35,10 @@ void NodePodLister::list(Order order) {
   // To the server, version 0 means any age at all.
   if (order.not_before == 0U) order.not_before.reset();
   if (order.not_before && *order.not_before <= progress_->version()) return send_cached(std::move(order));
-  waiting_.push_back(std::move(order));
+  // A node that is cordoned, and so names a version, goes before those that are in service.
+  const auto in_service = [](const Order& other) { return !other.not_before; };
+  const auto place = order.not_before ? std::find_if(waiting_.begin(), waiting_.end(), in_service) : waiting_.end();
+  waiting_.insert(place, std::move(order));
   send_consistent();
 }
 

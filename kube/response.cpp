@@ -47,6 +47,18 @@ bool cache_is_behind(const Response& response) {
   return response.status == 504 && response.body.find("ResourceVersionTooLarge") != std::string::npos;
 }
 
+bool is_refusal(const Response& response) {
+  const Json status = Json::parse(response.body, nullptr, false);
+  // A failed test of a JSON patch is a 422 too, but names no field.
+  const Json& causes = at(status, {"details", "causes"});
+  const bool names_field = std::any_of(causes.begin(), causes.end(), [](const Json& cause) {
+    const std::string field = text_at(cause, {"field"});
+    return !field.empty() && field != "patch";
+  });
+  return response.status == 400 || response.status == 403 || response.status == 413 ||
+         (response.status == 422 && (names_field || text_at(status, {"message"}).find("denied") != std::string::npos));
+}
+
 bool worth_retrying(const Request& request, const Response& response) {
   if (cache_is_behind(response)) return false;  // the caller has a quicker way: a consistent list
   if (response.status >= 500) return request.method == "GET" && response.retry_after.has_value();

@@ -40,6 +40,9 @@ std::string describe(const Response& response);
 /// Whether a read asked for a resourceVersion that the server's cache has not reached.
 bool cache_is_behind(const Response& response);
 
+/// Whether the server rejects what was written, so that the same write would fail again.
+bool is_refusal(const Response& response);
+
 /// Whether the server did nothing and asks for the same request later. A disruption budget's 429 does not count.
 bool worth_retrying(const Request& request, const Response& response);
 

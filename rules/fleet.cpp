@@ -158,7 +158,9 @@ FleetChanges Fleet::State::resolve() {
   for (NodeEntry* node : nodes_to_visit(claims_changed)) verdict_changed |= classify(*node);
   if (verdict_changed) {
     Verdict verdict = ownership.verdict();
-    if (verdict != summary.verdict) routes_changed = pools_changed = true;
+    // Its messages name a node, and so may change with every node event. That must not cost a pass over all nodes.
+    routes_changed |= verdict.freeze != summary.verdict.freeze;
+    pools_changed |= verdict != summary.verdict;
     summary.verdict = std::move(verdict);
   }
 

@@ -94,8 +94,9 @@ Fleet::State::DriverEntry* Fleet::State::driver_of(const PoolEntry& pool) {
 
 std::string Fleet::State::spec_problem(const DriverEntry& entry) const {
   const Driver& driver = entry.driver;
-  const auto involved = summary.verdict.involved.find(driver.id);
-  if (involved != summary.verdict.involved.end()) return involved->second;
+  // This goes on every queued node, so it leaves out the conflicting node's name, which may change.
+  if (summary.verdict.involved.contains(driver.id))
+    return fmt::format("waiting for a conflict to end: the status of NVIDIADriver {} has its cause", driver.id);
   if (!driver.selector_problem.empty()) return driver.selector_problem;
   if (!driver.spec) return driver.spec.error();
   if (!driver.vgpu_manager) return driver.vgpu_manager.error();
@@ -172,10 +173,13 @@ DriverPlan Fleet::State::plan_driver(const ObjectPtr& source) {
     plan.warnings.emplace_back("spec.nodeAffinity: has no effect; use spec.nodeSelector");
   if (entry.active) {
     plan.waiting = entry.waiting;
-    const bool conflicts = summary.verdict.involved.contains(entry.driver.id);
+    const auto conflict = summary.verdict.involved.find(entry.driver.id);
     const std::string& problem = entry.view->hold.empty() ? entry.pool_problem : entry.view->hold;
-    if (!problem.empty())
-      conclude(plan, "notReady", conflicts ? "ConflictingNodeSelector" : "ReconcileFailed", problem);
+    if (conflict != summary.verdict.involved.end()) {
+      conclude(plan, "notReady", "ConflictingNodeSelector", conflict->second);
+    } else if (!problem.empty()) {
+      conclude(plan, "notReady", "ReconcileFailed", problem);
+    }
   } else if (!is_policy) {
     conclude(plan, "disabled", "Reconciled",
              settings.mode == Mode::disabled
@@ -191,7 +195,10 @@ void Fleet::State::plan_drivers() {
   for (const auto& [name, pool] : pools) {
     if (pool.driver == nullptr || pool.routed == 0) continue;
     if (pool.driver->pool_problem.empty()) pool.driver->pool_problem = pool.view->problem;
-    if (!pool.view->target) pool.driver->waiting = fmt::format("waiting for DaemonSet {}", name);
+    if (pool.view->target) continue;
+    pool.driver->waiting =
+        fmt::format("waiting for DaemonSet {}{}", name,
+                    pool.view->digest_pending ? ", which changes only when no node is restarting in place" : "");
   }
   auto earlier = std::exchange(plans, {});
   for (const auto& [key, source] : sources) {

@@ -5,74 +5,6 @@
 #include "rules/need.hpp"
 
 namespace gpufleet::rules {
-namespace {
-
-std::string image_suffix(const Platform& platform, bool with_kernel) {
-  return with_kernel && !platform.kernel.empty() ? platform.kernel + "-" + platform.os_tag() : platform.os_tag();
-}
-
-}  // namespace
-
-Fleet::State::PoolEntry& Fleet::State::pool_named(const std::string& name) {
-  const auto [place, added] = pools.try_emplace(name);
-  PoolEntry& pool = place->second;
-  if (added) {
-    pool.name = name;
-    pool.label = pool_label(name);
-    pools_by_label[pool.label] = &pool;
-    pools_changed = true;
-  }
-  return pool;
-}
-
-/// The system (as in an image's tag) that one of the ClusterPolicy's plain names already stands for, if any.
-std::string Fleet::State::first_pool_system(const std::string& name, bool by_kernel) {
-  const auto known = pools.find(name);
-  const LiveSet* live = known != pools.end() && known->second.live ? &*known->second.live : nullptr;
-  if (live != nullptr && !live->note(annotation::platform).empty()) {
-    return image_suffix(Platform::from_text(live->note(annotation::platform)), by_kernel);
-  }
-  // Upstream's DaemonSet serves nodes of any system with the image of one, and orphans outlive their DaemonSet.
-  std::string first;
-  for (const auto& [node_name, node] : nodes) {
-    if (!node.facts.node || !node.platform->known()) continue;
-    const PodPtr pod = driver_pod(node.facts.pods, name);
-    if (!pod || (pod->daemon_set != name && (!pod->daemon_set.empty() || pod->app != name))) continue;
-    std::string tag = image_suffix(*node.platform, by_kernel);
-    if ((live != nullptr ? live->facts.image : pod->image).ends_with("-" + tag)) return tag;
-    if (first.empty()) first = tag;
-  }
-  return first;
-}
-
-std::string Fleet::State::choose_name(const DriverSpec& spec, const Platform& key) {
-  std::string own = daemon_set_name(spec, key);
-  const std::string plain = first_pool_name(spec, key);
-  const auto existing = pools.find(own);
-  if (plain.empty() || (existing != pools.end() && existing->second.live) || seats.of.contains(pool_label(own)))
-    return own;
-  std::string& system = first_pool_systems[plain];
-  if (system.empty()) system = first_pool_system(plain, !key.kernel.empty());
-  if (system.empty()) system = image_suffix(key, true);
-  return system == image_suffix(key, true) ? plain : own;
-}
-
-Result<Fleet::State::PoolEntry*> Fleet::State::pool_for(DriverEntry& driver, const Platform& platform,
-                                                        bool vgpu_manager) {
-  const auto [place, added] = driver.pools.try_emplace({&platform, vgpu_manager}, nullptr);
-  if (!added) return place->second;
-  const auto& spec = vgpu_manager ? driver.driver.vgpu_manager : driver.driver.spec;
-  if (!spec) return place->second = failure(spec.error());
-  if (!*spec) return place->second;
-  const auto key = pool_key(**spec, platform, context);
-  if (!key) return place->second = failure(key.error());
-  PoolEntry& pool = pool_named(choose_name(**spec, *key));
-  pool.driver = &driver;
-  pool.spec = *spec;
-  pool.key = *key;
-  pools_changed = true;
-  return place->second = &pool;
-}
 
 Revisions Fleet::State::revisions_of(const LiveSet& live) const {
   Revisions owned;
@@ -97,16 +29,19 @@ Result<PoolWish> Fleet::State::wish_of(PoolEntry& pool) {
 
 bool Fleet::State::every_node_runs(const PoolEntry& pool) const {
   const auto target = target_of(*pool.live, revisions_of(*pool.live));
-  return target && std::all_of(nodes.begin(), nodes.end(), [&](const auto& entry) {
-           const NodeEntry& node = entry.second;
-           if (node.route.pool != &pool || !node.facts.node->ready ||
-               node.facts.node->labels.is_true(label::upgrade_skip))
-             return true;
-           const PodPtr pod = driver_pod(node.facts.pods, pool.name);
-           if (!pod || pod->daemon_set != pool.name) return !in_flight(node.state);
-           return target->current.contains(pod->revision) && node.state != UpgradeState::failed &&
-                  (pod->ready || !in_flight(node.state));
-         });
+  if (!target) return false;
+  bool works_somewhere = false;
+  for (const auto& [name, node] : nodes) {
+    if (node.route.pool != &pool || !node.facts.node->ready || node.facts.node->labels.is_true(label::upgrade_skip))
+      continue;
+    const PodPtr pod = driver_pod(node.facts.pods, pool.name);
+    const bool has_pod = pod && pod->daemon_set == pool.name;
+    const bool ready = has_pod && pod->ready;
+    if (has_pod && (!target->current.contains(pod->revision) || node.state == UpgradeState::failed)) return false;
+    if (!ready && in_flight(node.state)) return false;
+    works_somewhere = works_somewhere || ready;
+  }
+  return works_somewhere;
 }
 
 bool Fleet::State::is_orphaned_in_migration(const PoolEntry& pool) const {
@@ -183,6 +118,9 @@ bool Fleet::State::plan_pool(PoolEntry& pool) {
     view.daemon_set_uid = live.object->uid;
     view.selects_on_pool = live.selects_on_pool;
     view.being_orphaned = live.object->deleting || is_orphaned_in_migration(pool);
+    view.digest_pending = plan.write.changes_digest;
+    view.rolled_back =
+        pool.spec && (plan.write.rolls_back || live.note(annotation::rolled_back) == pool.driver->revision);
     if (!plan.write.changes_template && !pool.writing) view.target = target_of(live, revisions_of(live));
   }
   if (!pool.plan || *pool.plan != plan) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// The inside of Fleet. Its work has three stages, each in a file: drivers, the routes of nodes, and pools.
+// The inside of Fleet. Its work has three stages: drivers, the routes of nodes, and pools.
 
 #include <unordered_map>
 
@@ -140,11 +140,13 @@ struct Fleet::State {
   Tally tally_of(const NodeEntry& node);
   void assign(NodeEntry& node);
 
-  // fleet_pools.cpp
+  // fleet_pool_names.cpp
   PoolEntry& pool_named(const std::string& name);
   Result<PoolEntry*> pool_for(DriverEntry& driver, const Platform& platform, bool vgpu_manager);
   std::string choose_name(const DriverSpec& spec, const Platform& key);
   std::string first_pool_system(const std::string& name, bool by_kernel);
+
+  // fleet_pools.cpp
   bool plan_pools();
   bool plan_pool(PoolEntry& pool);
   PoolWrite plan_write(PoolEntry& pool, std::string& problem);

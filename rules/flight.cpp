@@ -34,6 +34,7 @@ std::optional<Flight> Flight::of(const Node& node) {
       .revision = text_at(json, {"revision"}),
       .digest = text_at(json, {"digest"}),
       .replacing = text_at(json, {"replacing"}),
+      .held = flag_at(json, {"held"}),
       .failure = choice_named(failure_names, text_at(json, {"failure"}), Failure::none),
       .failed_evictions = static_cast<int>(std::clamp<std::int64_t>(number_at(json, {"failedEvictions"}), 0, 1000))};
 }
@@ -52,8 +53,15 @@ std::string Flight::text() const {
   put("digest", digest);
   put("replacing", replacing);
   put("failure", failure_names[static_cast<std::size_t>(failure)]);
+  if (held) json["held"] = true;
   if (failed_evictions > 0) json["failedEvictions"] = failed_evictions;
   return to_text(json);
+}
+
+bool is_exposed(const Flight& flight, const std::vector<PodPtr>& pods) {
+  return !flight.digest.empty() && std::none_of(pods.begin(), pods.end(), [&](const PodPtr& pod) {
+    return pod->role == Pod::Role::driver && !pod->deleting && pod->uid != flight.replacing;
+  });
 }
 
 }  // namespace gpufleet::rules

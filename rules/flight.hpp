@@ -16,8 +16,9 @@ struct Flight {
   WallTime since;         // when it entered its state, or began on another template
   std::string attempt;    // identity of the template that it last tried
   std::string revision;   // and the driver revision of that
-  std::string digest;     // under which its workloads run on, in a restart in place
+  std::string digest;     // under which its workloads run on, from a restart in place until they have gone
   std::string replacing;  // UID of the pod that its labels have moved away from
+  bool held = false;      // its need is unknown, so it evicts nothing and that time does not count
   Failure failure = Failure::none;
   int failed_evictions = 0;
 
@@ -25,5 +26,8 @@ struct Flight {
   static std::optional<Flight> of(const Node& node);
   std::string text() const;
 };
+
+/// Whether workloads run on, from a restart in place, while the node's next driver pod is still to be made.
+bool is_exposed(const Flight& flight, const std::vector<PodPtr>& pods);
 
 }  // namespace gpufleet::rules

@@ -17,6 +17,7 @@ using namespace std::chrono_literals;
 using State = UpgradeState;
 
 constexpr int most_restarts = 10;
+constexpr const char* awaiting_new_pod = "waiting for the new driver pod to become ready";
 
 Duration eviction_retry_delay(int failures) {
   return std::min<Duration>(10min, 30s * (1 << std::clamp(failures - 1, 0, 8)));
@@ -87,8 +88,15 @@ class Pilot {
     edit_.set_annotation(annotation::wait_started, "");
     edit_.set_annotation(annotation::validation_started, "");
     flight_.since = stamp(context_.now);
+    flight_.held = false;
     if (state == State::failed) return;
     flight_.failure = Flight::Failure::none;
+    edit_.set_reason("");
+  }
+
+  void restart_clock() {
+    flight_.since = stamp(context_.now);
+    flight_.held = false;
     edit_.set_reason("");
   }
 
@@ -102,7 +110,12 @@ class Pilot {
     const bool asked = flight_.mode == Flight::Mode::requested || waits_for_safe_load();
     if (is_aimless() || (!asked && has_arrived())) return State::pod_restart;
     cordon();
-    if (need_ == Need::unknown && has_live_pod()) return state;  // the need may be going away
+    if (need_ == Need::unknown && has_live_pod()) {  // the need may be going away
+      flight_.held = true;
+      edit_.set_reason(why_undecided(facts_));
+      return state;
+    }
+    if (flight_.held) restart_clock();
     if (!asked && is_stale() && can_restart_in_place(facts_)) return restart_in_place();
     if (target() != nullptr) note_attempt();
     return state == State::wait_for_jobs ? wait_for_jobs() : evict(state);
@@ -128,8 +141,10 @@ class Pilot {
     const Clearance gpu_pods = gpu_pods_to_evict(*workloads, policy.pod_deletion);
     const Clearance clearance = draining ? pods_to_drain(*workloads, policy) : gpu_pods;
     if (clearance.pods.empty()) {
-      if (gpu_pods.pods.empty()) return State::pod_restart;
-      return fail(Flight::Failure::eviction, fmt::format("the drain spares {}, on a GPU", name_pods(gpu_pods.pods)));
+      if (!gpu_pods.pods.empty())
+        return fail(Flight::Failure::eviction, fmt::format("the drain spares {}, on a GPU", name_pods(gpu_pods.pods)));
+      flight_.digest.clear();
+      return State::pod_restart;
     }
     const std::string waiting = context_.eviction_refusal.empty()
                                     ? fmt::format("waiting for {} to end", name_pods(clearance.pods))
@@ -172,14 +187,18 @@ class Pilot {
       return fail(Flight::Failure::restart,
                   fmt::format("driver pod {} has restarted {} times", pod_->name, pod_->restarts));
     }
-    if (is_current() && !pod_->trouble.empty()) edit_.set_reason(awaited_pod());
-    return await_restart();
+    if (is_current() && !pod_->trouble.empty()) {
+      edit_.set_reason(awaited_pod());
+    } else if (edit_.annotation(annotation::reason).starts_with("cannot ")) {
+      edit_.set_reason(awaiting_new_pod);  // that request has gone through since
+    }
+    return await_restart(awaited_pod());
   }
 
-  State await_restart() {
+  State await_restart(const std::string& awaited) {
     const Duration timeout = driver_.limits.restart_timeout;
     if (!is_over(flight_.since, timeout)) return State::pod_restart;
-    return fail(Flight::Failure::restart, fmt::format("after {}, {}", format_duration(timeout), awaited_pod()));
+    return fail(Flight::Failure::restart, fmt::format("after {}, {}", format_duration(timeout), awaited));
   }
 
   /// The one place where a running driver is taken off a node.
@@ -202,9 +221,15 @@ class Pilot {
     if (has_live_pod() && !is_seated(edit_, assignment_)) flight_.replacing = pod_->uid;
     take_seat(edit_, assignment_);
     if (note_attempt()) flight_.since = stamp(context_.now);
-    edit_.set_reason("waiting for the new driver pod to become ready");
     if (is_stale()) step_.delete_pod = pod_;
-    return await_restart();
+    if (is_stale() && !context_.deletion_error.empty()) {
+      edit_.set_reason(context_.deletion_error);
+      return await_restart(context_.deletion_error);
+    }
+    // A leader that ended before it could delete the pod has left no failure of the driver's.
+    if (is_stale() && is_over(flight_.since, driver_.limits.restart_timeout)) flight_.since = stamp(context_.now);
+    edit_.set_reason(awaiting_new_pod);
+    return await_restart(awaited_pod());
   }
 
   State validate() {
@@ -231,6 +256,7 @@ class Pilot {
     if (assignment_.has_validator && !validated) return fmt::format("waiting for a ready {} pod", validator_app);
     if (driver_.limits.validation.empty()) return "";
     step_.read = PodRead::fresh;
+    if (!context_.read_error.empty()) return read_failure();
     if (context_.workloads == nullptr) return std::nullopt;
     for (const Selector& selector : driver_.limits.validation) {
       const auto passes = [&](const WorkloadPtr& pod) {
@@ -259,7 +285,13 @@ class Pilot {
         blocked && !is_aimless() && (flight_.mode == Flight::Mode::requested || waits_for_safe_load());
     if (!owes_eviction && has_arrived() && unvalidated() == "") return State::uncordon;
     if (is_aimless() || facts_.node->labels.is_true(label::upgrade_skip)) return State::failed;
-    if (assignment_.pool && target() == nullptr) return State::failed;
+    if (assignment_.pool && target() == nullptr) {
+      // The DaemonSet waits for this node's workloads to go, as no pod of the old digest is coming.
+      const bool in_the_way = assignment_.pool->digest_pending && is_exposed(flight_, facts_.pods);
+      const bool go =
+          in_the_way && (!blocked || is_over(flight_.since, eviction_retry_delay(flight_.failed_evictions)));
+      return go ? restart_fully() : State::failed;
+    }
     // Upstream records no attempt, and fails a node only on a pod that was current then.
     const bool new_template = flight_.attempt.empty() ? is_stale() && !blocked : flight_.attempt != wanted_identity();
     const bool retry = !edit_.annotation(annotation::retry).empty();
@@ -294,7 +326,7 @@ class Pilot {
       return nullptr;
     }
     step_.read = depth;
-    if (!context_.read_error.empty()) edit_.set_reason("cannot list the node's pods: " + context_.read_error);
+    if (!context_.read_error.empty()) edit_.set_reason(read_failure());
     return depth <= context_.workloads_read ? context_.workloads : nullptr;
   }
 
@@ -311,7 +343,8 @@ class Pilot {
 
   /// Whether the time is up. If not, the node wakes when it is. Zero is no limit.
   bool is_over(WallTime start, Duration limit) {
-    if (limit == Duration{}) return false;
+    // What it waits for may have happened unseen, and a failure can halt or roll back the whole fleet.
+    if (limit == Duration{} || !context_.watches_current) return false;
     if (context_.now >= start + limit) return true;
     step_.wake_at = start + limit;
     return false;
@@ -323,6 +356,8 @@ class Pilot {
     const std::string identity = wanted_identity();
     return std::exchange(flight_.attempt, identity) != identity;
   }
+
+  std::string read_failure() const { return "cannot list the node's pods: " + context_.read_error; }
 
   std::string awaited_pod() const {
     if (!pod_) return "waiting for a driver pod";
@@ -372,15 +407,13 @@ class Pilot {
 
 void admit(NodeStep& step, const NodeFacts& facts, const NodeContext& context) {
   NodeEdit& edit = step.edit;
-  const bool asked =
-      edit.annotation(annotation::upgrade_requested) == "true" || !edit.annotation(annotation::safe_load).empty();
   edit.set_annotation(annotation::upgrade_requested, "");
   edit.set_annotation(annotation::cordoned_before, facts.node->unschedulable ? "true" : "");
   edit.set_unschedulable(true);
   edit.set_state(State::wait_for_jobs);
   edit.set_reason("");
   const DriverView& driver = *facts.assignment.driver;
-  const Flight::Mode mode = asked ? Flight::Mode::requested : Flight::Mode::full;
+  const Flight::Mode mode = asks_for_upgrade(*facts.node) ? Flight::Mode::requested : Flight::Mode::full;
   Pilot(step, facts, context,
         {.slot = driver.id, .mode = mode, .since = stamp(context.now), .revision = driver.revision})
       .run();

@@ -7,17 +7,15 @@ namespace gpufleet::rules {
 void Ledger::count(const Entry& entry, int sign) {
   const NodeReport& report = entry.report;
   const auto add = [sign](std::int64_t& counter, bool counts) { counter += counts ? sign : 0; };
-  const bool waits = report.member && report.wants_slot && !entry.holds_slot();
-  const bool given_up = report.skipped && report.state == UpgradeState::failed;
   add(census_.total, report.member);
   add(census_.by_state[static_cast<std::size_t>(report.state)], report.member);
   add(census_.expected, report.member && report.expected);
   add(census_.settled, report.member && report.expected && report.settled);
-  add(census_.waiting, waits);
-  add(census_.slots_used, entry.holds_slot() && !given_up);
+  add(census_.waiting, entry.waits());
+  add(census_.slots_used, entry.uses_slot());
   add(census_.unavailable, entry.unavailable());
   add(exposed_, report.exposed || (entry.granted && report.in_place));
-  if (!waits) return;
+  if (!entry.waits()) return;
   const Queue::value_type key{report.node->name, report.node->uid};
   if (sign < 0) {
     queue_.erase(key);

@@ -24,6 +24,9 @@ struct NodeReport {
   /// When in flight: the driver revision that it last tried to install. Empty if upstream admitted it.
   std::string revision;
   std::string blocking_budget;  // the PodDisruptionBudget that refuses an eviction, as "namespace/name"
+
+  /// The skip label on a failed node frees its parallel slot, and nothing waits for the node any more.
+  bool given_up() const { return skipped && state == UpgradeState::failed; }
   bool operator==(const NodeReport&) const = default;
 };
 
@@ -41,6 +44,8 @@ class Ledger {
     bool granted = false;  // and not yet answered
 
     bool holds_slot() const { return granted || report.holds_slot; }
+    bool uses_slot() const { return holds_slot() && !report.given_up(); }
+    bool waits() const { return report.member && report.wants_slot && !holds_slot(); }
     bool unavailable() const { return holds_slot() || report.node->unschedulable || !report.node->ready; }
   };
   using Queue = std::set<std::pair<std::string, std::string>>;  // name and UID

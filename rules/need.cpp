@@ -1,5 +1,7 @@
 #include "rules/need.hpp"
 
+#include <fmt/format.h>
+
 #include "rules/names.hpp"
 
 namespace gpufleet::rules {
@@ -66,13 +68,15 @@ Need pod_need(const NodeFacts& facts) {
   return Need::move;
 }
 
+bool asks_for_upgrade(const Node& node) {
+  const Labels& annotations = node.annotations;
+  return annotations.is_true(annotation::upgrade_requested) || !annotations.get(annotation::safe_load).empty();
+}
+
 Need upgrade_need(const NodeFacts& facts) {
   const Need need = pod_need(facts);
-  const Labels& annotations = facts.node->annotations;
-  const bool asked =
-      annotations.is_true(annotation::upgrade_requested) || !annotations.get(annotation::safe_load).empty();
   const bool served = facts.assignment.pool && !facts.assignment.stay && !turned_off(facts) && driver_pod(facts);
-  return need == Need::none && asked && served ? Need::requested : need;
+  return need == Need::none && asks_for_upgrade(*facts.node) && served ? Need::requested : need;
 }
 
 bool can_restart_in_place(const NodeFacts& facts) {
@@ -80,9 +84,20 @@ bool can_restart_in_place(const NodeFacts& facts) {
   const PoolViewPtr& pool = facts.assignment.pool;
   if (!pod || pod->daemon_set_uid.empty() || !pool || !pool->target) return false;
   const TemplateFacts& wanted = pool->target->facts;
-  const Labels& annotations = facts.node->annotations;
   return !pod->digest.empty() && pod->digest == wanted.digest && pod->keeps_modules && wanted.keeps_modules &&
-         !annotations.is_true(annotation::upgrade_requested) && annotations.get(annotation::safe_load).empty();
+         !asks_for_upgrade(*facts.node);
+}
+
+std::string why_undecided(const NodeFacts& facts) {
+  const Assignment& assignment = facts.assignment;
+  if (!assignment.pool_problem.empty()) return assignment.pool_problem;
+  const PodPtr pod = driver_pod(facts);
+  if (pod && pod->deleting) return fmt::format("waiting for driver pod {} to end", pod->name);
+  if (assignment.pool && !assignment.pool->problem.empty()) return assignment.pool->problem;
+  if (assignment.pool && !assignment.pool->target) {
+    return fmt::format("waiting for DaemonSet {} to take its template", assignment.pool->name);
+  }
+  return "waiting for its driver pod and that pod's DaemonSet to agree";
 }
 
 std::string_view describe(Need need) {

@@ -23,11 +23,15 @@ bool turned_off(const NodeFacts& facts);
 
 /// Why the node's driver pod has to be replaced, leaving requests aside.
 Need pod_need(const NodeFacts& facts);
+/// Whether an annotation asks for the full flow: a request, or a driver that waits for a safe load.
+bool asks_for_upgrade(const Node& node);
 /// Why the node needs an upgrade.
 Need upgrade_need(const NodeFacts& facts);
 /// Whether its pod can be replaced under running workloads.
 bool can_restart_in_place(const NodeFacts& facts);
 
+/// For people: why the need is unknown.
+std::string why_undecided(const NodeFacts& facts);
 /// For people: "its driver pod is of an older revision".
 std::string_view describe(Need need);
 

@@ -13,6 +13,7 @@ class NodeEdit {
 
   std::string_view label(std::string_view key) const { return read(labels_, node_->labels, key); }
   std::string_view annotation(std::string_view key) const { return read(annotations_, node_->annotations, key); }
+  const Node& before() const { return *node_; }
   bool unschedulable() const { return unschedulable_; }
   UpgradeState state() const;
 

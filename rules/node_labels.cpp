@@ -58,6 +58,13 @@ void set_pool(NodeEdit& node, const PoolView* pool) {
   node.set_annotation(annotation::platform, pool != nullptr ? pool->key.text() : "");
 }
 
+/// Upstream's DaemonSet runs on nodes of any system. Noting the pool's own there would look like a reboot into another.
+void set_running_pool(NodeEdit& node, const PoolView& pool) {
+  set_pool(node, &pool);
+  const Platform own = Platform::of_node(node.before().labels);
+  if (pool.key.excludes(own)) node.set_annotation(annotation::platform, own.text());
+}
+
 /// Whether removing the deploy label of a driver could end a pod that the node has not been given a slot to lose.
 bool may_run_another_pool(const NodeEdit& node, const NodeFacts& facts) {
   const Assignment& assignment = facts.assignment;
@@ -113,7 +120,7 @@ void hold_seat(NodeEdit& node, const Assignment& assignment, const Pod& pod) {
   if (wanted != nullptr && (orphan ? pod.app == wanted->app : running == wanted)) return take_seat(node, assignment);
   const bool on_its_way_out = !orphan && running->selects_on_pool && !assignment.stay && is_seated(node, assignment);
   if (on_its_way_out) return;
-  if (running != nullptr && node.label(label::pool) != running->label) set_pool(node, running);
+  if (running != nullptr && node.label(label::pool) != running->label) set_running_pool(node, *running);
   if (assignment.owner_frozen) return;
   if (running != nullptr && !running->owner.empty()) return set_owner(node, running->owner);
   // Neither an orphan nor a pod of the ClusterPolicy's depends on the owner labels.

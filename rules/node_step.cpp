@@ -26,23 +26,16 @@ std::string obstacle(const NodeFacts& facts, Need need) {
     return fmt::format("skipped by the label {}", label::upgrade_skip);
   if (!assignment.driver->hold.empty()) return assignment.driver->hold;
   if (assignment.pool && !assignment.pool->problem.empty()) return assignment.pool->problem;
+  // A rollback lifts halts and stages, so a pool that is still on the abandoned template must take no node.
+  if (assignment.driver->rolled_back && assignment.pool && !assignment.pool->rolled_back) {
+    return fmt::format("driver {} is rolled back, and DaemonSet {} has no earlier template to return to",
+                       assignment.driver->id, assignment.pool->name);
+  }
   if (assignment.moves_frozen && need != Need::revision && need != Need::requested) {
     return "waiting for a conflict between NVIDIADrivers to end: no node moves during one";
   }
   if (!facts.node->ready) return "waiting for the node to become Ready";
   return "";
-}
-
-std::string why_undecided(const NodeFacts& facts) {
-  const Assignment& assignment = facts.assignment;
-  if (!assignment.pool_problem.empty()) return assignment.pool_problem;
-  const PodPtr pod = driver_pod(facts);
-  if (pod && pod->deleting) return fmt::format("waiting for driver pod {} to end", pod->name);
-  if (assignment.pool && !assignment.pool->problem.empty()) return assignment.pool->problem;
-  if (assignment.pool && !assignment.pool->target) {
-    return fmt::format("waiting for DaemonSet {} to take its template", assignment.pool->name);
-  }
-  return "waiting for its driver pod and that pod's DaemonSet to agree";
 }
 
 bool runs_a_driver(const std::vector<WorkloadPtr>& workloads, bool pending_counts) {
@@ -84,10 +77,12 @@ void seat(NodeStep& step, const NodeFacts& facts, const NodeContext& context) {
   take_seat(step.edit, assignment);
 }
 
-/// Upstream's way to retry a failed node is to label it upgrade-required. It still has our cordon, and so its slot.
+/// People retry a node under upstream by removing its state or setting upgrade-required. It still has our cordon, and
+/// so its slot.
 bool was_requeued_by_hand(const Node& node) {
+  const UpgradeState state = upgrade_state_from(node.labels.get(label::upgrade_state));
   return node.unschedulable && node.annotations.has(annotation::upgrade) &&
-         upgrade_state_from(node.labels.get(label::upgrade_state)) == UpgradeState::required;
+         (state == UpgradeState::required || state == UpgradeState::none);
 }
 
 void await_answer(NodeStep& step, const NodeFacts& facts, const NodeContext& context) {
@@ -184,10 +179,7 @@ NodeReport report_of(const NodeFacts& facts) {
   const Flight flight = Flight::of(node).value_or(Flight{});
   report.revision = flight.revision;
   report.in_place = flight.mode == Flight::Mode::in_place;
-  const bool has_successor = std::any_of(facts.pods.begin(), facts.pods.end(), [&](const PodPtr& candidate) {
-    return candidate->role == Pod::Role::driver && !candidate->deleting && candidate->uid != flight.replacing;
-  });
-  report.exposed = report.in_place && report.state == UpgradeState::pod_restart && !has_successor;
+  report.exposed = is_exposed(flight, facts.pods) && !report.given_up();
   return report;
 }
 

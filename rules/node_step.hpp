@@ -19,6 +19,7 @@ enum class PodRead {
 /// What a node's actor knows beyond the watched objects.
 struct NodeContext {
   WallTime now;
+  bool watches_current = true;
   bool granted = false;      // it has a slot that it has not yet used
   std::string queue_reason;  // why it got none
   Duration undecided_for{};  // how long its need has been unknown
@@ -26,6 +27,7 @@ struct NodeContext {
   const std::vector<WorkloadPtr>* workloads = nullptr;
   PodRead workloads_read = PodRead::none;
   std::string read_error;
+  std::string deletion_error;    // why the driver pod could not be deleted
   std::string eviction_refusal;  // the server's last, naming the pod and any PodDisruptionBudget
 };
 

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
-
 #include "rules/names.hpp"
 
 namespace gpufleet::rules {
@@ -11,48 +9,10 @@ namespace {
 
 using Action = PoolWrite::Action;
 
-/// The first literal value of a variable, init containers first.
-std::string variable_in(const Json& pod_spec, std::string_view name) {
-  for (const char* group : {"initContainers", "containers"}) {
-    for (const Json& container : at(pod_spec, {group})) {
-      for (const Json& variable : at(container, {"env"})) {
-        if (text_at(variable, {"name"}) == name && !text_at(variable, {"value"}).empty())
-          return text_at(variable, {"value"});
-      }
-    }
-  }
-  return "";
-}
-
-Json without_bookkeeping(Json pod_template) {
-  if (!pod_template.is_object()) return Json::object();
-  pod_template.erase("$patch");
-  if (at(pod_template, {"metadata"}).is_object()) pod_template["metadata"].erase("creationTimestamp");
-  return pod_template;
-}
-
-std::string identity_of(const Json& pod_template) {
-  Json compared = without_bookkeeping(pod_template);
-  if (at(compared, {"spec"}).is_object()) compared["spec"].erase("nodeSelector");
-  return fingerprint(to_text(compared));
-}
-
-bool runs_vgpu_manager(const Json& pod_template) {
-  const Json& labels = at(pod_template, {"metadata", "labels"});
-  return is_vgpu_manager(text_at(labels, {label::component}), text_at(labels, {"app"}));
-}
-
-const Json& controller_of(const Json& object) {
-  static const Json none;
-  for (const Json& reference : at(object, {"metadata", "ownerReferences"})) {
-    if (flag_at(reference, {"controller"})) return reference;
-  }
-  return none;
-}
-
-const Json& selector_in(const Json& daemon_set) {
-  return at(daemon_set, {"spec", "template", "spec", "nodeSelector"});
-}
+/// The DaemonSet controller has its own watch of nodes, and deletes the pod of one that it has not yet seen labelled.
+constexpr std::chrono::seconds label_settling{10};
+/// A node that cannot be labelled must not keep the others from their driver.
+constexpr std::chrono::seconds labelling_patience{5};
 
 /// The server fills in defaults, so what it stored is known only afterwards. Until then annotation::applied holds
 /// the generation that the write can at most have made, which tells it from a later edit by someone else.
@@ -83,7 +43,7 @@ class SetPatch {
   void note(const std::string& key, const std::string& value) { put_entry("annotations", key, value); }
   void put_template(Json pod_template) {
     // The selector is replaced apart, when the nodes are ready for it, and the pods' `app` label cannot change.
-    pod_template["spec"]["nodeSelector"] = selector_in(live_.object->body);
+    pod_template["spec"]["nodeSelector"] = live_.selector();
     pod_template["metadata"]["labels"]["app"] = live_.app;
     changes_template_ = true;
     changes_digest_ = template_facts(pod_template).digest != live_.facts.digest;
@@ -127,7 +87,7 @@ void copy_metadata(SetPatch& patch, const Json& wanted) {
   }
 }
 
-/// annotation::proven is "TEMPLATE@REVISION": the template to return to from that driver revision.
+/// annotation::proven is "TEMPLATE@REVISION": the template to return to from that driver revision, if any.
 std::string proven_template(const LiveSet& live, const std::string& revision = {}) {
   const std::string note = live.note(annotation::proven);
   return revision.empty() || note.ends_with("@" + revision) ? note.substr(0, note.find('@')) : "";
@@ -158,80 +118,6 @@ void keep_template(SetPatch& patch, const LiveSet& live, const Revisions& revisi
 }
 
 }  // namespace
-
-TemplateFacts template_facts(const Json& pod_template) {
-  const Json& spec = at(pod_template, {"spec"});
-  const Json& labels = at(pod_template, {"metadata", "labels"});
-  const Json& containers = at(spec, {"containers"});
-  return {.identity = identity_of(pod_template),
-          .digest = variable_in(spec, digest_variable),
-          .image = containers.is_array() && !containers.empty() ? text_at(containers.front(), {"image"}) : "",
-          .keeps_modules = text_at(labels, {"nvidia.com/precompiled"}) != "true" && !runs_vgpu_manager(pod_template) &&
-                           !is_switched_on(variable_in(spec, "FORCE_REINSTALL"))};
-}
-
-LiveSet::LiveSet(ObjectPtr daemon_set) : object(std::move(daemon_set)), facts(template_facts(pod_template())) {
-  const Json& controller = controller_of(object->body);
-  const Json& selector = selector_in(object->body);
-  controller_uid = text_at(controller, {"uid"});
-  of_cluster_policy = text_at(controller, {"kind"}) == "ClusterPolicy";
-  owner = text_at(controller, {"kind"}) == "NVIDIADriver" ? text_at(controller, {"name"}) : "";
-  for (const char* key : {label::owner, label::upstream_owner}) {
-    if (owner.empty()) owner = text_at(selector, {key});
-  }
-  deploy_label = runs_vgpu_manager(pod_template()) ? label::deploy_vgpu_manager : label::deploy_driver;
-  app = text_at(object->body, {"spec", "selector", "matchLabels", "app"});
-  selects_on_pool = selector == wanted_selector();
-}
-
-bool LiveSet::is_managed(const Object& daemon_set) {
-  const std::string kind = text_at(controller_of(daemon_set.body), {"kind"});
-  const Json& selector = selector_in(daemon_set.body);
-  const bool of_a_driver = kind == "NVIDIADriver" || kind == "ClusterPolicy" || selector.contains(label::pool) ||
-                           selector.contains(label::upstream_owner);
-  const Json& labels = at(daemon_set.body, {"spec", "template", "metadata", "labels"});
-  const bool runs_a_driver = is_driver(text_at(labels, {label::component}), text_at(labels, {"app"}));
-  return (of_a_driver && runs_a_driver) ||
-         !text_at(daemon_set.body, {"metadata", "annotations", annotation::inputs}).empty();
-}
-
-const Json& LiveSet::pod_template() const {
-  return at(object->body, {"spec", "template"});
-}
-
-std::string LiveSet::note(const char* annotation) const {
-  return text_at(object->body, {"metadata", "annotations", annotation});
-}
-
-Json LiveSet::wanted_selector() const {
-  Json selector = {{deploy_label, "true"}, {label::pool, pool_label(object->name)}};
-  if (!owner.empty()) selector[label::owner] = owner;
-  return selector;
-}
-
-Revision::Revision(const Object& controller_revision)
-    : daemon_set_uid(text_at(controller_of(controller_revision.body), {"uid"})),
-      hash(text_at(controller_revision.body, {"metadata", "labels", label::revision_hash})),
-      pod_template(without_bookkeeping(at(controller_revision.body, {"data", "spec", "template"}))),
-      identity(identity_of(pod_template)) {}
-
-std::optional<Target> target_of(const LiveSet& live, const Revisions& revisions) {
-  const Object& object = *live.object;
-  if (object.deleting || number_at(object.body, {"status", "observedGeneration"}) < object.generation)
-    return std::nullopt;
-  Target target{.facts = live.facts};
-  bool has_newest = false;
-  for (const Revision* revision : revisions) {
-    const bool same = revision->identity == live.facts.identity;
-    (same ? target.current : target.outdated).insert(revision->hash);
-    has_newest =
-        has_newest || (same && at(revision->pod_template, {"spec", "nodeSelector"}) == selector_in(object.body));
-  }
-  if (!has_newest) return std::nullopt;
-  const std::string generation = live.note("deprecated.daemonset.template.generation");
-  std::from_chars(generation.data(), generation.data() + generation.size(), target.template_generation);
-  return target;
-}
 
 std::string_view describe(const PoolWrite& write) {
   if (write.rolls_back) return "rolled back to the last template that every node ran";
@@ -285,9 +171,8 @@ PoolWrite plan_update(const LiveSet& live, const Revisions& revisions, const Poo
   }
   const bool changed = spec_has_changed(live, wish);
   if (changed) {
-    const std::string earlier = proven_template(live);
-    const bool proven = earlier.empty() || every_node_runs_it();
-    patch.note(annotation::proven, fmt::format("{}@{}", proven ? live.facts.identity : earlier, wish.revision));
+    const std::string proven = every_node_runs_it() ? live.facts.identity : proven_template(live);
+    patch.note(annotation::proven, fmt::format("{}@{}", proven, wish.revision));
     patch.note(annotation::rolled_back, "");
     patch.put_template(at(wanted, {"spec", "template"}));
   } else {
@@ -305,6 +190,13 @@ PoolWrite plan_selector(const LiveSet& live) {
   SetPatch patch(live);
   if (!live.selects_on_pool) patch.put("/spec/template/spec/nodeSelector", live.wanted_selector());
   return patch.finish(Action::select_on_pool);
+}
+
+std::optional<Duration> wait_after_labelling(const PoolPlan& plan) {
+  if (plan.write.action == Action::select_on_pool) {
+    return plan.nodes_labelled ? std::optional<Duration>(label_settling) : std::nullopt;
+  }
+  return plan.write.action == Action::create && !plan.nodes_labelled ? Duration(labelling_patience) : Duration{};
 }
 
 }  // namespace gpufleet::rules

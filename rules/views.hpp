@@ -63,6 +63,8 @@ struct PoolView {
   bool selects_on_pool = false;  // false for one that upstream made, until its selector is replaced
   bool being_orphaned = false;   // the ClusterPolicy's, on the way to NVIDIADriver mode
   std::optional<Target> target;  // unset while the DaemonSet is missing, changing or not yet observed
+  bool digest_pending = false;   // a template with another digest waits until no workload is exposed to it
+  bool rolled_back = false;      // from its driver's current revision
   std::string problem;           // why it cannot be rendered or written
   bool operator==(const PoolView&) const = default;
 };

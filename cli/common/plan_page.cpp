@@ -54,7 +54,7 @@ class PlanWriter {
   }
 
   std::string value_text(const Json& value) const {
-    const std::string text = value.is_null() ? "(unset)" : to_text(value);
+    std::string text = value.is_null() ? "(unset)" : to_text(value);
     if (text.size() <= longest_value || limit_ > longest_value) return text;
     std::size_t end = longest_value;
     while ((static_cast<unsigned char>(text[end]) & 0xc0U) == 0x80U) --end;

@@ -38,7 +38,7 @@ std::string why_owned(const Survey& survey, const NodeFacts& facts) {
     return fmt::format("it stays as it is, because several NVIDIADrivers select it: {}", fmt::join(claimants, ", "));
   }
   const std::string claimant = claimants.empty() ? "" : claimants.front();
-  const std::string why =
+  std::string why =
       claimant.empty() ? "no NVIDIADriver selects it, and no default takes it" : why_claimed(survey, claimant);
   if (claimant == wanted_owner(facts)) return why;
   const bool frozen = summary.verdict.freeze != Verdict::Freeze::none;

@@ -141,7 +141,7 @@ std::string wanted_owner(const NodeFacts& facts) {
 
 std::string waiting_for(const NodeFacts& facts, WallTime now) {
   const NodeReport report = report_of(facts);
-  const std::string stored(facts.node->annotations.get(annotation::reason));
+  std::string stored(facts.node->annotations.get(annotation::reason));
   if (report.holds_slot) {
     // The controller spends no write on each step of a restart.
     const std::string live = report.state == UpgradeState::pod_restart ? pod_trouble(facts) : "";

@@ -119,8 +119,7 @@ Queue::Domains Mirror::domains_of(const Node& node) const {
 void Mirror::count(const Ledger::Entry& entry, int sign) {
   const NodeReport& report = entry.report;
   const Node& node = *report.node;
-  const bool given_up = report.skipped && report.state == UpgradeState::failed;
-  const bool occupies = entry.holds_slot() && !given_up;
+  const bool occupies = entry.uses_slot();
   const bool due = entry.holds_slot() || report.wants_slot || report.state == UpgradeState::required;
   if (report.member && report.expected && due) remaining_ += sign;
   if (!report.blocking_budget.empty()) adjust_count(refusing_budgets_, report.blocking_budget, sign);
@@ -131,7 +130,7 @@ void Mirror::count(const Ledger::Entry& entry, int sign) {
     if (topology && occupies) adjust_count(governor.domains, std::string(node.labels.get(topology->key)), sign);
   }
   if (occupies && sign > 0) queue_.begin(domains_of(node));
-  if (report.member && report.wants_slot && !entry.holds_slot()) count_waiting(node, sign);
+  if (entry.waits()) count_waiting(node, sign);
 }
 
 void Mirror::count_waiting(const Node& node, int sign) {

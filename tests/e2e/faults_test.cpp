@@ -102,10 +102,12 @@ TEST_F(Fault, ANodeDeletedInHistoryThatHasExpiredFreesItsSlot) {
   settle_fleet(4);
   roll_until(0);
   const std::string gone = record.restarted().front();
-  // A server that starts afresh has no events from before its start.
+  // The first restart ends the watches. After the second, the server has no event from before its start.
   controller().pause();
+  plane.restart_api_server();
   api.remove(kinds::nodes, gone);
   plane.restart_api_server();
+  allow_refusals();  // a server that has just started knows no roles yet
   controller().resume();
 
   wait_for_restarts(3);

@@ -187,6 +187,25 @@ TEST_F(Takeover, OfAnNvidiaDriverRestartsNothingAndTheNextCosmeticChangeIsInPlac
   });
 }
 
+TEST_F(Takeover, OfAClusterPolicyMovesTheNodesOfAnotherSystemWithinTheBudget) {
+  api.create(lab::make_cluster_policy({{"useNvidiaDriverCRD", false}}));
+  edit_cluster_policy(with_sidecar());
+  const StringMap labels{
+      {label::gpu_present, "true"}, {label::deploy_driver, "true"}, {label::upgrade_state, "upgrade-done"}};
+  add_nodes("jammy", 1, {.labels = labels});
+  const Names others = add_nodes("noble", 2, {.labels = labels, .os_version = "24.04"});
+  leave_daemon_set({{label::deploy_driver, "true"}});
+  wait_settled(others, old_version);
+  for (const auto& node : others) add_workload("train-" + node, node);
+  forget();
+
+  install({});
+  wait_settled(others, std::string(old_version) + "-ubuntu24.04");
+  EXPECT_EQ(record.restarted(), others);
+  EXPECT_THAT(record.evicted(), testing::SizeIs(2));
+  EXPECT_EQ(record.peak_cordoned(), 1U);
+}
+
 TEST_F(Takeover, OfAClusterPolicyRestartsNothingAndTheNextCosmeticChangeIsInPlace) {
   api.create(lab::make_cluster_policy({{"useNvidiaDriverCRD", false}}));
   edit_cluster_policy(with_sidecar());

@@ -26,12 +26,12 @@ class SmallFleet : public testing::Test {
     const std::int64_t generation =
         !before ? 1 : before->generation + (at(before->body, {"spec"}) != at(body, {"spec"}) ? 1 : 0);
     body["metadata"]["generation"] = body["status"]["observedGeneration"] = generation;
-    const auto object = samples::share(Object{.kind = kind,
-                                              .name = name,
-                                              .uid = "uid-" + name,
-                                              .version = Version(1),
-                                              .generation = generation,
-                                              .body = body});
+    auto object = samples::share(Object{.kind = kind,
+                                        .name = name,
+                                        .uid = "uid-" + name,
+                                        .version = Version(1),
+                                        .generation = generation,
+                                        .body = body});
     fleet.apply({stored[{kind, name}] = object});
     return object;
   }
@@ -184,6 +184,17 @@ TEST_F(SmallFleet, InAConflictOwnersStayAndOnlyAnUndisputedNewNodeGetsOne) {
   EXPECT_EQ(std::pair(of("n").owner, of("plain").owner), std::pair(std::string("a"), std::string("main")));
 }
 
+TEST_F(SmallFleet, AnotherConflictingNodeChangesTheStatusButConcernsNoOtherNode) {
+  start();
+  put_driver("main", {{"default", false}});
+  put_driver("rival", {{"nodeSelector", {{"rival", "1"}}}});
+  put_node("y", {{"rival", "1"}});
+  settle();
+  put_node("x", {{"rival", "1"}});
+  EXPECT_EQ(resolve().nodes.size(), 1);
+  EXPECT_THAT(drivers.at("main").message, testing::HasSubstr("node x "));
+}
+
 TEST_F(SmallFleet, AReadyDriverKeepsItsNodeWhenAllFeatureLabelsVanish) {
   start();
   const Assignment before = of("n");
@@ -248,10 +259,22 @@ TEST_F(SmallFleet, ARollbackSkipsAVersionThatNotEveryNodeRanAndLastsUntilTheSpec
   fleet.roll_back("main", of("n").driver->revision);
   settle();
   EXPECT_EQ(image_of("n"), "example.org/driver:1.0-ubuntu22.04");
-  EXPECT_TRUE(of("n").driver->rolled_back);
+  EXPECT_TRUE(of("n").driver->rolled_back && of("n").pool->rolled_back);
   put_driver("main", {{"default", true}}, "4.0");
   settle();
   EXPECT_EQ(image_of("n"), "example.org/driver:4.0-ubuntu22.04");
+  EXPECT_FALSE(of("n").driver->rolled_back);
+}
+
+TEST_F(SmallFleet, ThereIsNoRollbackToATemplateThatNeverWorked) {
+  put_node("n");
+  for (const char* version : {"typo", "2.0"}) {
+    put_driver("main", {{"default", true}}, version);
+    settle();
+  }
+  fleet.roll_back("main", of("n").driver->revision);
+  settle();
+  EXPECT_EQ(image_of("n"), "example.org/driver:2.0-ubuntu22.04");
   EXPECT_FALSE(of("n").driver->rolled_back);
 }
 

@@ -57,7 +57,10 @@ class OneNode : public testing::Test {
 
   /// Applies writes and answers reads until the node waits. Returns that last step.
   NodeStep settle() {
-    NodeContext context{.now = now, .granted = std::exchange(granted, false), .queue_reason = "no slot"};
+    NodeContext context = troubles;
+    context.now = now;
+    context.granted = std::exchange(granted, false);
+    context.queue_reason = "no slot";
     for (int turn = 0; turn < 20; ++turn) {
       NodeStep step = next_step(facts(), context);
       context.granted = false;
@@ -115,6 +118,7 @@ class OneNode : public testing::Test {
   std::vector<PodPtr> other_pods;
   std::vector<WorkloadPtr> workloads;
   WallTime now{1'800'000'000s};
+  NodeContext troubles;
   bool granted = false;
   bool frozen = false;
   bool has_validator = false;
@@ -159,6 +163,105 @@ TEST_F(OneNode, TheSameDigestRestartsInPlaceAndIsExposedUntilTheNewPodExists) {
   EXPECT_TRUE(report_of(facts()).exposed);
   start_pod(false);
   EXPECT_FALSE(report_of(facts()).exposed);
+}
+
+TEST_F(OneNode, ARestartInPlaceThatGetsNoNewPodStaysExposedUntilItsWorkloadsHaveGone) {
+  run(samples::job("train"));
+  aim("new", "1");
+  grant();
+  pod.reset();
+  now += 30min;
+  settle();
+  EXPECT_EQ(state(), "upgrade-failed");
+  pool.target.reset();
+  EXPECT_TRUE(settle().evict.empty()) << "a cosmetic cure needs no eviction";
+  label({{label::upgrade_skip, "true"}});
+  EXPECT_FALSE(report_of(facts()).exposed);
+  label({{label::upgrade_skip, ""}});
+  pool.digest_pending = true;
+  EXPECT_EQ(settle().evict.size(), 1);
+  EXPECT_TRUE(report_of(facts()).exposed);
+  workloads.clear();
+  settle();
+  EXPECT_FALSE(report_of(facts()).exposed);
+}
+
+TEST_F(OneNode, NoDeadlineExpiresWhileAWatchIsDown) {
+  aim("new", "2");
+  grant();
+  start_pod(false);
+  now += 1h;
+  troubles.watches_current = false;
+  settle();
+  EXPECT_EQ(state(), "pod-restart-required");
+  troubles.watches_current = true;
+  settle();
+  EXPECT_EQ(state(), "upgrade-failed");
+}
+
+TEST_F(OneNode, TheRestartTimeoutWaitsForTheDeletionUnlessTheServerRefusesThat) {
+  aim("new", "2");
+  grant();
+  now += 1h;
+  EXPECT_TRUE(settle().delete_pod);
+  troubles.deletion_error = "cannot delete the driver pod: denied";
+  EXPECT_TRUE(settle().delete_pod);
+  EXPECT_EQ(reason(), troubles.deletion_error);
+  now += 30min;
+  settle();
+  EXPECT_EQ(state(), "upgrade-failed");
+  EXPECT_THAT(reason(), HasSubstr("denied"));
+}
+
+TEST_F(OneNode, WhileItsDaemonSetChangesItSaysSoAndItsTimeToEvictDoesNotRun) {
+  run(samples::job("train"));
+  aim("new", "2");
+  grant();
+  const auto target = std::exchange(pool.target, std::nullopt);
+  EXPECT_TRUE(settle().evict.empty());
+  EXPECT_THAT(reason(), HasSubstr("DaemonSet p"));
+  now += 1h;
+  pool.target = target;
+  EXPECT_EQ(settle().evict.size(), 1);
+  EXPECT_EQ(reason(), "");
+}
+
+TEST_F(OneNode, ASiteCheckThatCannotBeListedSaysSoAndTimesOut) {
+  driver.limits.validation = {*Selector::parse("app=burn-in")};
+  aim("new", "2");
+  grant();
+  start_pod();
+  troubles.read_error = "forbidden";
+  settle();
+  EXPECT_THAT(reason(), HasSubstr("forbidden"));
+  now += 10min;
+  settle();
+  EXPECT_EQ(state(), "upgrade-failed");
+}
+
+TEST_F(OneNode, ARollbackSendsNoNodeIntoAPoolThatCouldNotReturn) {
+  hand_to_team();
+  driver.rolled_back = true;
+  grant();
+  EXPECT_FALSE(node.unschedulable);
+  EXPECT_THAT(reason(), HasSubstr("no earlier template"));
+  pool.rolled_back = true;
+  grant();
+  EXPECT_TRUE(node.unschedulable);
+}
+
+TEST_F(OneNode, OnUpstreamsDaemonSetForAnotherSystemItMovesOnlyWithASlot) {
+  node = samples::gpu_node("n", {{label::os_version, "24.04"}});
+  running.selects_on_pool = false;
+  hand_to_team();
+  pool.key = {"ubuntu", "24.04"};
+  settle();
+  running.selects_on_pool = true;
+  settle();
+  EXPECT_EQ(node.labels.get(label::pool), "p");
+  EXPECT_EQ(state(), "upgrade-required");
+  grant();
+  EXPECT_EQ(node.labels.get(label::pool), "q");
 }
 
 TEST_F(OneNode, APodThatCannotKeepItsModulesTakesTheFullFlow) {
@@ -292,18 +395,20 @@ TEST_F(OneNode, ARetryReplacesAPodThatNeverBecameReady) {
   EXPECT_FALSE(node.annotations.has(annotation::retry));
 }
 
-TEST_F(OneNode, LabellingAFailedNodeAsRequiredRetriesItInItsOwnSlot) {
-  aim("slow", "2");
-  grant();
-  start_pod(false);
-  now += 30min;
-  settle();
-  label({{label::upgrade_state, "upgrade-required"}});
-  EXPECT_TRUE(report_of(facts()).holds_slot);
-  EXPECT_TRUE(settle().delete_pod);
-  start_pod();
-  settle();
-  EXPECT_FALSE(node.unschedulable);
+TEST_F(OneNode, RequeueingAFailedNodeOrRemovingItsStateRetriesItInItsOwnSlot) {
+  for (const std::string by_hand : {"upgrade-required", ""}) {
+    aim("slow" + by_hand, "2" + by_hand);
+    grant();
+    start_pod(false);
+    now += 30min;
+    settle();
+    label({{label::upgrade_state, by_hand}});
+    EXPECT_TRUE(report_of(facts()).holds_slot);
+    EXPECT_TRUE(settle().delete_pod);
+    start_pod();
+    settle();
+    EXPECT_FALSE(node.unschedulable);
+  }
 }
 
 TEST_F(OneNode, ValidationFailsAfterTenMinutesAndALateValidatorReleasesIt) {
@@ -410,8 +515,8 @@ TEST_F(OneNode, ItGoesOnFromEveryStateThatUpstreamLeaves) {
 
 TEST(StoredFormats, AFlightOfTheFirstReleaseOpensWhole) {
   const std::string stored =
-      R"({"attempt":"a","digest":"1","failedEvictions":2,"failure":"eviction","mode":"in-place","owner":"team",)"
-      R"("pool":"q","replacing":"u","revision":"r","since":"2030-01-31T22:00:00Z","slot":"main"})";
+      R"({"attempt":"a","digest":"1","failedEvictions":2,"failure":"eviction","held":true,"mode":"in-place",)"
+      R"("owner":"team","pool":"q","replacing":"u","revision":"r","since":"2030-01-31T22:00:00Z","slot":"main"})";
   const auto flight = Flight::of({.version = Version(1), .annotations = {{annotation::upgrade, stored}}});
   ASSERT_TRUE(flight);
   EXPECT_EQ(flight->text(), stored);
