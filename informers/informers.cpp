@@ -75,6 +75,7 @@ struct Informers::State {
   WatchOptions options_for(const kube::Resource& resource) {
     return {.resource = std::string(resource.plural),
             .path = resource.path(operator_namespace),
+            .busy = resource.plural == "nodes" || resource.plural == "pods" || resource.plural == "daemonsets",
             .metrics = &metrics,
             .freshness_changed = [this] { report_freshness(); }};
   }

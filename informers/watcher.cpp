@@ -108,7 +108,8 @@ void Watcher::watch() {
   kube::Request request{
       .path = path_with(fmt::format("watch=true&allowWatchBookmarks=true&resourceVersion={}&timeoutSeconds={}",
                                     kube::escape(version_), length.count())),
-      .timeout = length + overdue_end};
+      .timeout = length + overdue_end,
+      .busy = options_.busy};
   if (options_.metadata_only) request.accept = metadata_type;
   request_ = transport_.stream(
       std::move(request), [this](std::string_view chunk) { on_data(chunk); },

@@ -20,6 +20,7 @@ struct WatchOptions {
   bool may_be_unserved = false;
   /// For one of many like it: an outage, which the other watches report too, is logged only for debugging.
   bool quiet = false;
+  bool busy = false;  // see kube::Request
   metrics::Metrics* metrics = nullptr;
   std::function<void()> freshness_changed;
   /// Told each resourceVersion that the watch, as opposed to a list, has reached.

@@ -11,7 +11,8 @@ constexpr std::size_t streams_per_connection = 8;
 
 }  // namespace
 
-Connection::Connection(bool for_streams) : multi_(curl_multi_init()), for_streams_(for_streams) {
+Connection::Connection(const Exchange& first)
+    : multi_(curl_multi_init()), for_streams_(first.data), exclusive_(first.request.busy) {
   curl_multi_setopt(multi_, CURLMOPT_SOCKETFUNCTION, on_socket);
   curl_multi_setopt(multi_, CURLMOPT_SOCKETDATA, this);
   curl_multi_setopt(multi_, CURLMOPT_TIMERFUNCTION, on_timer);
@@ -25,7 +26,8 @@ Connection::~Connection() {
 }
 
 bool Connection::accepts(const Exchange& exchange) const {
-  return !retired_ && for_streams_ == static_cast<bool>(exchange.data) && exchanges_.size() < streams_per_connection;
+  return !retired_ && for_streams_ == static_cast<bool>(exchange.data) && exclusive_ == exchange.request.busy &&
+         exchanges_.size() < (exclusive_ ? 1 : streams_per_connection);
 }
 
 void Connection::add(Exchange& exchange) {

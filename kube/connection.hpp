@@ -10,7 +10,8 @@ namespace gpufleet::kube {
 /// a connection, and to be sure that a suspect one is never used again. Over HTTP/1.1 it is a few sockets.
 class Connection {
  public:
-  explicit Connection(bool for_streams);
+  /// It carries only exchanges of the same sort as this one.
+  explicit Connection(const Exchange& first);
   ~Connection();
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
@@ -43,6 +44,7 @@ class Connection {
 
   CURLM* multi_;
   bool for_streams_;
+  bool exclusive_;
   bool retired_ = false;
   bool multiplexed_ = true;
   bool heard_ = false;

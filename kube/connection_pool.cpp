@@ -55,7 +55,7 @@ void ConnectionPool::start(Exchange& exchange) {
   auto chosen = std::find_if(connections_.begin(), connections_.end(),
                              [&](const auto& connection) { return connection->accepts(exchange); });
   if (chosen == connections_.end()) {
-    chosen = connections_.insert(chosen, std::make_unique<Connection>(static_cast<bool>(exchange.data)));
+    chosen = connections_.insert(chosen, std::make_unique<Connection>(exchange));
   }
   (*chosen)->add(exchange);
 }

@@ -19,6 +19,7 @@ struct Request {
   std::string content_type = json_type;
   std::string accept = json_type;
   Duration timeout = std::chrono::seconds(60);  // for the whole exchange
+  bool busy = false;                            // a stream with so many events that it is worth a connection of its own
 };
 
 struct Response {

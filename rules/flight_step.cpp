@@ -379,7 +379,8 @@ class Pilot {
   bool is_being_replaced() const { return has_live_pod() && pod_->uid == flight_.replacing; }
   bool is_current() const { return has_live_pod() && need_ == Need::none && !is_being_replaced(); }
   bool is_stale() const {
-    if (is_being_replaced()) return target() != nullptr || !assignment_.pool;
+    // An orphan goes even with no target: it may be what keeps the wanted DaemonSet from being created.
+    if (is_being_replaced()) return target() != nullptr || !assignment_.pool || pod_->daemon_set_uid.empty();
     return has_live_pod() && need_ != Need::none && need_ != Need::unknown;
   }
   bool must_take_seat() const {

@@ -36,7 +36,7 @@ const NodeReport* next_within_budgets(const Mirror& mirror, WallTime now) {
   // A node that is cordoned already makes no more nodes unavailable.
   bool only_cordoned = mirror.ledger().slots_free() == 0;
   for (const Track* track : mirror.tracks()) {
-    if (!stage_has_room(track->record, track->scene(now)) || track->governor->unavailable_allowed == 0) return nullptr;
+    if (!stage_has_room(track->record, track->scene(now)) || track->governor->slots_full()) return nullptr;
     only_cordoned = only_cordoned || track->governor->budget_full();
   }
   const NodeReport* next = mirror.first(only_cordoned);
@@ -101,6 +101,7 @@ void Rollout::link() {
   for (auto& named : governors_) {
     Governor& governor = named.second;
     governor.unavailable.clear();
+    governor.slots.clear();
     governor.domains.clear();
     std::erase_if(governor.tracks, [&](const auto& track) {
       return !mirrors_.contains(track.first) || !governor.policy.covers(track.first);

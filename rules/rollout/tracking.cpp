@@ -127,6 +127,7 @@ void Mirror::count(const Ledger::Entry& entry, int sign) {
     Governor& governor = *track->governor;
     const auto& topology = governor.policy.topology;
     if (governor.policy.max_unavailable && entry.unavailable()) adjust_count(governor.unavailable, node.uid, sign);
+    if (governor.policy.max_unavailable && occupies) adjust_count(governor.slots, node.uid, sign);
     if (topology && occupies) adjust_count(governor.domains, std::string(node.labels.get(topology->key)), sign);
   }
   if (occupies && sign > 0) queue_.begin(domains_of(node));

@@ -36,6 +36,7 @@ struct Governor {
   std::int64_t announced_generation = 0;
   /// By node UID, in how many ledgers it counts: during a hand-over, in two.
   std::unordered_map<std::string, std::int64_t> unavailable;
+  std::unordered_map<std::string, std::int64_t> slots;  // the same, for those in flight
   ActiveDomains domains;
 
   // As of the last call of `survey`.
@@ -47,6 +48,7 @@ struct Governor {
 
   void survey(WallTime now);
   bool budget_full() const { return unavailable_allowed && std::ssize(unavailable) >= *unavailable_allowed; }
+  bool slots_full() const { return unavailable_allowed && std::ssize(slots) >= *unavailable_allowed; }
 };
 
 /// A copy of one driver's ledger, with the indexes that its policies need. It keeps its governors' counts too.

@@ -28,6 +28,14 @@ std::vector<std::string_view> Evidence::possible_drivers(const Version& node) co
   const bool modern = !always([](const Intent& intent) { return intent.mode == Intent::Mode::cluster_policy; });
   std::vector<std::string_view> drivers;
   if (legacy) drivers.emplace_back(legacy_driver);
+  // If nobody receives a node, it counts for the driver whose pod it still has.
+  for (const auto& [name, pod] : store.pods.latest) {
+    if (pod->node != node.name || (pod->gone && pod->number <= horizon.version) || !is_driver_pod(*pod)) continue;
+    const Version* set = store.daemon_sets.with_uid(pod->owner_uid);
+    const auto owner =
+        set == nullptr ? "" : view_at(set->body, {"spec", "template", "spec", "nodeSelector", owner_label});
+    if (!owner.empty()) drivers.push_back(owner);
+  }
   for (const Version* version : versions_since(node, horizon.version)) {
     if (version == nullptr || version->label(gpu_label).empty()) drivers.emplace_back();
     if (version == nullptr || !modern) continue;

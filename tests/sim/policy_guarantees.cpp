@@ -30,7 +30,9 @@ void PolicyGuarantees::admitted(const Evidence& known, const Version& node, cons
 }
 
 void PolicyGuarantees::released(const Version& node) {
-  releases_.push_back({flight_field(node, "slot"), node.number, run_.now()});
+  // A node that changes drivers in flight keeps its slot, but proves the driver that it ends up with.
+  const std::string owner = flight_field(node, "owner");
+  releases_.push_back({owner.empty() ? legacy_driver : owner, node.number, run_.now()});
 }
 
 bool PolicyGuarantees::outside_window(const Evidence& known, const PolicyWish& policy) const {

@@ -79,9 +79,9 @@ TEST_F(Reading, ReadsAheadOfTheCacheWaitForTwoConsistentListsOrForThePodWatch) {
   EXPECT_THAT(open_lists(), ElementsAre("a", "b", HasSubstr("c&resourceVersion=33&")));
   transport.answer("%3Da", list_of({}, 41));
   transport.answer("%3Dc", list_of({}, 41));
-  EXPECT_THAT(open_lists(), ElementsAre("b", "now"));
+  EXPECT_THAT(open_lists(), ElementsAre("b", "d")) << "a cordoned node goes first";
   transport.answer("%3Db", list_of({}, 41));
-  EXPECT_THAT(open_lists(), ElementsAre("now", "d"));
+  EXPECT_THAT(open_lists(), ElementsAre("d", "now"));
   EXPECT_THAT(answers, ElementsAre("", "", ""));
 }
 

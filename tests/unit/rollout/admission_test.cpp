@@ -47,6 +47,14 @@ TEST_F(Admission, CordonedAndUnreadyNodesUseTheBudgetAndACordonedOneMayStillGo) 
   EXPECT_EQ(step(), Names{"a-2"});
 }
 
+TEST_F(Admission, NodesInFlightStayWithinTheBudgetThoughAllAreCordonedAlready) {
+  add_driver("a", "xx");
+  for (const char* name : {"a-0", "a-1"}) edit_node(name, [](Node& node) { node.unschedulable = true; });
+  govern(R"({"maxUnavailable": 1})");
+  release("a", "new");
+  EXPECT_EQ(step(), Names{"a-0"});
+}
+
 TEST_F(Admission, ANodeInTwoLedgersCountsOnce) {
   add_driver("a", "xxx");
   add_driver("b", "x");

@@ -448,6 +448,14 @@ TEST_F(OneNode, ItsLabelsMoveToAnotherDriverOnlyAtTheRestartStep) {
   EXPECT_EQ(node.labels.get(label::pool), "q");
 }
 
+TEST_F(OneNode, AnOrphanThatItsLabelsHaveLeftGoesEvenIfTheNextDaemonSetIsMissing) {
+  pod->daemon_set = pod->daemon_set_uid = "";
+  hand_to_team();
+  grant();
+  pool.target.reset();
+  EXPECT_TRUE(settle().delete_pod);
+}
+
 TEST_F(OneNode, NoMoveStartsDuringAConflict) {
   hand_to_team();
   frozen = true;
