@@ -56,11 +56,22 @@ std::vector<std::string> reversed_arguments(int count, char** arguments) {
   return words;
 }
 
+bool is_command(const std::string& word, const std::vector<Command>& commands) {
+  return std::any_of(commands.begin(), commands.end(), [&](const Command& command) { return command.name == word; });
+}
+
+/// As kubectl takes `help [COMMAND]` and `version`.
+void accept_words_for_flags(std::vector<std::string>& reversed) {
+  if (reversed.empty() || (reversed.back() != "help" && reversed.back() != "version")) return;
+  reversed.insert(reversed.begin(), "--" + reversed.back());
+  reversed.pop_back();
+}
+
 /// kubectl's users put flags first, as in `gpufleet --context prod status`.
 void move_command_first(std::vector<std::string>& reversed, const std::vector<Command>& commands) {
   if (reversed.empty() || !reversed.back().starts_with('-')) return;
   for (auto word = reversed.rbegin(); word != reversed.rend(); ++word) {
-    if (std::any_of(commands.begin(), commands.end(), [&](const Command& command) { return command.name == *word; })) {
+    if (is_command(*word, commands)) {
       std::rotate(reversed.rbegin(), word, word + 1);
       return;
     }
@@ -100,6 +111,9 @@ int dispatch_command(int count, char** arguments) {
   try {
     std::vector<std::string> words = reversed_arguments(count, arguments);
     move_command_first(words, commands);
+    accept_words_for_flags(words);
+    if (!words.empty() && !words.back().starts_with('-') && !is_command(words.back(), commands))
+      throw CLI::ValidationError("there is no command \"" + words.back() + "\"");
     app.parse(std::move(words));
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);

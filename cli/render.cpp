@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "cli/command.hpp"
+#include "cli/common/manifests.hpp"
 #include "kube/documents.hpp"
 #include "kube/paths.hpp"
 #include "rules/names.hpp"
@@ -185,21 +186,19 @@ void print_rendered(const Json& objects, const std::string& output) {
 int run_render(const RenderOptions& options) {
   const auto platform = platform_to_render(options);
   if (!platform) {
-    fmt::print(stderr, "error: {}\n", platform.error());
+    fmt::print(stderr, "gpufleet: {}\n", platform.error());
     return exit_usage;
   }
   OfflineRenderer renderer(options, *platform);
-  for (const std::string& file : options.files) {
-    const auto documents = kube::read_documents(file);
-    if (!documents) {
-      fmt::print(stderr, "error: {}\n", documents.error());
-      return exit_failed;
-    }
-    for (const kube::Document& document : *documents) renderer.add(document);
+  const auto documents = read_files(options.files);
+  if (!documents) {
+    fmt::print(stderr, "gpufleet: {}\n", documents.error());
+    return exit_failed;
   }
+  for (const kube::Document& document : *documents) renderer.add(document);
   renderer.render_all();
   for (const std::string& note : renderer.notes) fmt::print(stderr, "note: {}\n", note);
-  for (const std::string& mistake : renderer.mistakes) fmt::print(stderr, "error: {}\n", mistake);
+  for (const std::string& mistake : renderer.mistakes) fmt::print(stderr, "gpufleet: {}\n", mistake);
   if (!renderer.mistakes.empty()) return exit_failed;
   print_rendered(renderer.objects, options.output);
   return 0;

@@ -32,6 +32,10 @@ Result<int> resume_rollouts(Cluster& cluster, const ResumeOptions& options) {
     } else {
       set_paused(cluster, policy, false, outcomes);
     }
+    if (at(policy, {"status", "phase"}) == "Halted") {
+      std::cerr << "RolloutPolicy " << text_at(policy, {"metadata", "name"})
+                << " stays halted until the driver's spec changes or you raise failure.maxFailedNodes.\n";
+    }
   }
   return outcomes.finish();
 }

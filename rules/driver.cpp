@@ -72,6 +72,14 @@ Result<Share> Share::parse(const Json& int_or_percent) {
   return failure(rendering::shown(int_or_percent) + " is neither a number of nodes like 3 nor a percentage like 25%");
 }
 
+bool differs_in_spec(const Object& a, const Object& b) {
+  const auto is_default = [](const Object& object) {
+    return at(object.body, {"metadata", "labels", label::default_driver});
+  };
+  return a.uid != b.uid || a.generation != b.generation || a.deleting != b.deleting || is_default(a) != is_default(b) ||
+         at(a.body, {"spec"}) != at(b.body, {"spec"});
+}
+
 ClusterSettings read_cluster_settings(const Object& cluster_policy) {
   const Json& spec = at(cluster_policy.body, {"spec"});
   ClusterSettings settings;

@@ -69,6 +69,9 @@ struct ClusterSettings {
   bool operator==(const ClusterSettings&) const = default;
 };
 
+/// Whether two states of a driver's object differ in more than their status.
+bool differs_in_spec(const Object& a, const Object& b);
+
 // None of these fails as a whole or throws: what is wrong is named, with its field, in the part that it spoils.
 ClusterSettings read_cluster_settings(const Object& cluster_policy);
 Driver read_nvidia_driver(const ObjectPtr& object, const ClusterSettings& settings);

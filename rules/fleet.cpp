@@ -17,15 +17,6 @@ void store(Map& map, const Key& key, const ObjectPtr& object, bool gone) {
   }
 }
 
-/// Whether two states of a driver's object differ in more than their status.
-bool differs_in_spec(const Object& a, const Object& b) {
-  const auto is_default = [](const Object& object) {
-    return at(object.body, {"metadata", "labels", label::default_driver});
-  };
-  return a.uid != b.uid || a.generation != b.generation || a.deleting != b.deleting || is_default(a) != is_default(b) ||
-         at(a.body, {"spec"}) != at(b.body, {"spec"});
-}
-
 std::string runtime_among(const std::map<std::string, std::int64_t, std::less<>>& runtimes) {
   return runtimes.empty() || runtimes.contains("containerd") ? "containerd" : runtimes.begin()->first;
 }
@@ -128,12 +119,15 @@ void Fleet::State::apply(const ObjectPtr& object, bool gone) {
     case Kind::secret:
     case Kind::proxy:
       store(context.objects, std::pair(object->kind, object->name), object, gone);
-      for (auto& [name, pool] : pools) pool.wish.reset();
-      pools_changed = true;
-      return;
+      return forget_renderings();
     default:
       return;
   }
+}
+
+void Fleet::State::forget_renderings() {
+  for (auto& [name, pool] : pools) pool.wish.reset();
+  pools_changed = true;
 }
 
 Fleet::State::NodeList Fleet::State::nodes_to_visit(bool all) {
@@ -152,7 +146,7 @@ Fleet::State::NodeList Fleet::State::nodes_to_visit(bool all) {
 FleetChanges Fleet::State::resolve() {
   ++epoch;
   const std::string runtime = runtime_among(runtimes.of);
-  drivers_changed |= std::exchange(context.runtime, runtime) != runtime;
+  if (std::exchange(context.runtime, runtime) != runtime) forget_renderings();
   if (drivers_changed) read_drivers();
 
   for (NodeEntry* node : nodes_to_visit(claims_changed)) verdict_changed |= classify(*node);

@@ -39,9 +39,19 @@ void Fleet::State::read_drivers() {
     if (!cluster_policy || is_older(*source, *cluster_policy)) cluster_policy = source;
   }
   const ClusterSettings now = cluster_policy ? read_cluster_settings(*cluster_policy) : ClusterSettings{};
-  claims_changed |= std::exchange(settings, now) != now;
+  const bool same_settings = std::exchange(settings, now) == now;
+  claims_changed |= !same_settings;
 
   auto earlier = std::exchange(drivers, {});
+  // An unchanged driver keeps its very spec, so that its pools are not rendered again.
+  const auto read = [&](const ObjectPtr& source) {
+    const auto before = earlier.find(source->name);
+    if (!same_settings || before == earlier.end() || differs_in_spec(*before->second.driver.source, *source))
+      return read_nvidia_driver(source, settings);
+    Driver driver = before->second.driver;
+    driver.source = source;
+    return driver;
+  };
   const auto add = [&](Driver driver, bool active) -> DriverEntry& {
     DriverEntry& entry = drivers[driver.id];
     const auto before = earlier.find(driver.id);
@@ -51,7 +61,8 @@ void Fleet::State::read_drivers() {
       entry.pools.clear();
     }
     // While a spec cannot be read, the rollout of the last one is still the current one.
-    if (driver.spec && driver.vgpu_manager) entry.revision = revision_of(driver);
+    if (driver.spec && driver.vgpu_manager && (driver.spec != entry.driver.spec || !*driver.spec))
+      entry.revision = revision_of(driver);
     if (entry.abandoned != entry.revision) entry.abandoned.clear();
     entry.driver = std::move(driver);
     entry.active = active;
@@ -62,7 +73,7 @@ void Fleet::State::read_drivers() {
   std::vector<const Driver*> claiming;
   for (const auto& [key, source] : sources) {
     if (key.first != Kind::nvidia_driver || source->deleting) continue;
-    DriverEntry& entry = add(read_nvidia_driver(source, settings), settings.mode == Mode::nvidia_drivers);
+    DriverEntry& entry = add(read(source), settings.mode == Mode::nvidia_drivers);
     if (!entry.active) continue;
     claimants.push_back(&entry);
     claiming.push_back(&entry.driver);
@@ -75,7 +86,6 @@ void Fleet::State::read_drivers() {
   for (auto& [name, pool] : pools) {
     pool.driver = nullptr;
     pool.spec = nullptr;
-    pool.wish.reset();
   }
   first_pool_systems.clear();
   routes_changed = pools_changed = true;

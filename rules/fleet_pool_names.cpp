@@ -65,6 +65,7 @@ Result<Fleet::State::PoolEntry*> Fleet::State::pool_for(DriverEntry& driver, con
   const auto key = pool_key(**spec, platform, context);
   if (!key) return place->second = failure(key.error());
   PoolEntry& pool = pool_named(choose_name(**spec, *key));
+  if (std::exchange(pool.wished_for, *spec) != *spec || pool.key != *key) pool.wish.reset();
   pool.driver = &driver;
   pool.spec = *spec;
   pool.key = *key;

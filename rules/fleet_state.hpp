@@ -22,6 +22,7 @@ struct Fleet::State {
     std::shared_ptr<const DriverSpec> spec;
     Platform key;
     std::optional<Result<PoolWish>> wish;  // rendered when first needed
+    std::shared_ptr<const DriverSpec> wished_for;
 
     // Nodes, counted by Tally.
     std::int64_t routed = 0;
@@ -113,6 +114,7 @@ struct Fleet::State {
   void apply(const ObjectPtr& object, bool gone);
   void apply_daemon_set(const ObjectPtr& object, bool gone);
   void apply_driver(const ObjectPtr& object, bool gone);
+  void forget_renderings();
   void count_presence(const NodeEntry& node, int sign);
   NodeList nodes_to_visit(bool all);
   FleetChanges resolve();

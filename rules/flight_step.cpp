@@ -108,9 +108,9 @@ class Pilot {
 
   State clear_workloads(State state) {
     const bool asked = flight_.mode == Flight::Mode::requested || waits_for_safe_load();
-    if (is_aimless() || (!asked && has_arrived())) return State::pod_restart;
+    if (is_aimless() || is_driverless() || (!asked && has_arrived())) return State::pod_restart;
     cordon();
-    if (need_ == Need::unknown && has_live_pod()) {  // the need may be going away
+    if (need_ == Need::unknown && has_live_pod() && !is_stale()) {  // the need may be going away
       flight_.held = true;
       edit_.set_reason(why_undecided(facts_));
       return state;
@@ -203,6 +203,10 @@ class Pilot {
 
   /// The one place where a running driver is taken off a node.
   State replace_pod() {
+    if (is_driverless()) {
+      take_seat(edit_, assignment_);
+      return State::validation;
+    }
     if (!edit_.unschedulable() && flight_.mode != Flight::Mode::in_place) return State::wait_for_jobs;
     cordon();
     const bool in_place = is_stale() && can_restart_in_place(facts_);
@@ -376,6 +380,8 @@ class Pilot {
   bool has_live_pod() const { return pod_ && !pod_->deleting; }
   /// Its driver was deleted, disabled or turned off while it was in flight.
   bool is_aimless() const { return assignment_.stay || !assignment_.pool_problem.empty() || turned_off(facts_); }
+  /// It has no driver and gets none, so there is nothing to clear its workloads for.
+  bool is_driverless() const { return !pod_ && !assignment_.pool; }
   bool is_being_replaced() const { return has_live_pod() && pod_->uid == flight_.replacing; }
   bool is_current() const { return has_live_pod() && need_ == Need::none && !is_being_replaced(); }
   bool is_stale() const {

@@ -42,10 +42,11 @@ std::optional<Standing> standing_of(const DriverPlan& plan, const Progress& prog
   if (!plan.view || !plan.state.empty()) return standing;
 
   const Census& census = progress.census;
-  const bool ready = plan.waiting.empty() && census.settled == census.expected;
+  const bool ready = plan.waiting.empty() && census.settled == census.expected && !plan.view->rolled_back;
   const char* not_ready = plan.source->kind == Kind::cluster_policy ? "OperandNotReady" : "DriverNotReady";
   standing.state = ready ? "ready" : "notReady";
   standing.reason = ready ? "Reconciled" : not_ready;
+  if (plan.view->rolled_back) standing.reason = "RolledBack";
   standing.message = describe_rollout(census, progress.blocked);
   if (!plan.waiting.empty()) standing.message += "; " + plan.waiting;
   if (plan.view->rolled_back) standing.message += "; a RolloutPolicy has rolled this spec back, until it is changed";

@@ -21,7 +21,9 @@ Result<Json> find_policies(Cluster& cluster, const std::vector<std::string>& nam
     const auto found = std::find_if(all->begin(), all->end(), [&](const Json& policy) {
       return text_at(policy, {"metadata", "name"}) == bare_name(name);
     });
-    if (found == all->end()) return failure(fmt::format("there is no RolloutPolicy {:?}", bare_name(name)));
+    if (found == all->end())
+      return failure(fmt::format("there is no RolloutPolicy {:?}; name a policy and not a driver, or none for all",
+                                 bare_name(name)));
     named.push_back(*found);
   }
   return named;

@@ -169,7 +169,7 @@ class ManifestReader {
 
 }  // namespace
 
-Result<std::vector<kube::Document>> read_manifests(const std::vector<std::string>& paths) {
+Result<std::vector<kube::Document>> read_files(const std::vector<std::string>& paths) {
   std::vector<kube::Document> all;
   for (const std::string& path : paths) {
     for (const auto& file : files_of(path)) {
@@ -178,7 +178,13 @@ Result<std::vector<kube::Document>> read_manifests(const std::vector<std::string
       std::move(documents->begin(), documents->end(), std::back_inserter(all));
     }
   }
-  if (std::none_of(all.begin(), all.end(), [](const auto& each) { return custom_kind_of(each.value).has_value(); })) {
+  return all;
+}
+
+Result<std::vector<kube::Document>> read_manifests(const std::vector<std::string>& paths) {
+  auto all = read_files(paths);
+  if (all &&
+      std::none_of(all->begin(), all->end(), [](const auto& each) { return custom_kind_of(each.value).has_value(); })) {
     return failure(
         fmt::format("there is no NVIDIADriver, ClusterPolicy or RolloutPolicy in {}", fmt::join(paths, ", ")));
   }

@@ -6,7 +6,8 @@
 namespace gpufleet::cli {
 
 /// The documents of these files, and of the .yaml, .yml and .json files directly in these folders.
-/// It fails unless one of them is an NVIDIADriver, ClusterPolicy or RolloutPolicy.
+Result<std::vector<kube::Document>> read_files(const std::vector<std::string>& paths);
+/// The same, but it fails unless one of them is an NVIDIADriver, ClusterPolicy or RolloutPolicy.
 Result<std::vector<kube::Document>> read_manifests(const std::vector<std::string>& paths);
 
 struct AppliedManifests {

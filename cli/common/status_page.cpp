@@ -109,6 +109,10 @@ std::vector<Json> drivers_to_show(const Json& status) {
   std::copy_if(all.begin(), all.end(), std::back_inserter(shown), [&](const Json& driver) {
     return all.size() == 1 || at(driver, {"kind"}) != "ClusterPolicy" || at(driver, {"phase"}) != "Inactive";
   });
+  // A short window shows only the first.
+  std::stable_partition(shown.begin(), shown.end(), [](const Json& driver) {
+    return at(driver, {"phase"}) != "Complete" && at(driver, {"phase"}) != "Inactive";
+  });
   return shown;
 }
 
@@ -123,6 +127,7 @@ Page status_page(const Json& status, const Terminal& terminal, WallTime now) {
   if (const std::string conflict = text_at(status, {"conflict"}); !conflict.empty()) {
     page.line("Conflict: " + conflict, Tone::bad);
   }
+  for (const Json& warning : at(status, {"warnings"})) page.line("Warning: " + text_at(warning, {}), Tone::warning);
   if (at(status, {"drivers"}).empty()) page.line("There is no NVIDIADriver or ClusterPolicy.", Tone::warning);
   for (const Json& driver : drivers_to_show(status)) add_driver(page, driver, now);
   return page;

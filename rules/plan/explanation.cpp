@@ -71,7 +71,12 @@ std::string why_left_alone(const NodeFacts& facts) {
 }
 
 std::string advice_for(const NodeFacts& facts, const NodeReport& report) {
-  if (report.state != UpgradeState::failed) return "";
+  if (report.state != UpgradeState::failed) {
+    const PoolViewPtr& pool = facts.assignment.pool;
+    if (!pool || !pool->rolled_back || !facts.assignment.driver) return "";
+    return fmt::format("version {} was rolled back; the earlier driver stays until the spec changes",
+                       facts.assignment.driver->version);
+  }
   if (report.skipped) return fmt::format("it stays cordoned; remove the label {} to let it retry", label::upgrade_skip);
   if (will_retry(facts)) return "it is about to try again";
   const bool blocked = Flight::of(*facts.node).value_or(Flight{}).failure == Flight::Failure::eviction;

@@ -25,6 +25,21 @@ Json three_way_merge(const Json& live, const Json& last_applied, const Json& wan
   return merged;
 }
 
+/// Helm and server-side apply remove the fields that their manifest drops, and keep no copy of it on the object.
+bool is_replaced_whole(const Json& live) {
+  const Json& managers = at(live, {"metadata", "managedFields"});
+  return text_at(live, {"metadata", "labels", "app.kubernetes.io/managed-by"}) == "Helm" ||
+         std::any_of(managers.begin(), managers.end(),
+                     [](const Json& entry) { return at(entry, {"operation"}) == "Apply"; });
+}
+
+bool is_object_name(std::string_view name) {
+  constexpr std::size_t longest_name = 253;
+  const auto is_edge = [](char letter) { return letter == '-' || letter == '.'; };
+  return name.size() <= longest_name && !is_edge(name.front()) && !is_edge(name.back()) &&
+         name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.") == std::string_view::npos;
+}
+
 bool has_schema_type(const Json& value, const Json& schema) {
   if (flag_at(schema, {"x-kubernetes-int-or-string"})) return value.is_number_integer() || value.is_string();
   const std::string type = text_at(schema, {"type"});
@@ -99,10 +114,12 @@ Result<void> conform_labels(Json& labels) {
 Result<ObjectPtr> apply_manifest(Kind kind, const Json& manifest, const Json& live, const Json& schema) {
   const std::string name = text_at(manifest, {"metadata", "name"});
   if (name.empty()) return failure("metadata.name: is required");
+  if (!is_object_name(name))
+    return failure("metadata.name: must be small letters, digits, '-' and '.', and begin and end with no sign");
   const Json last_applied =
       Json::parse(text_at(live, {"metadata", "annotations", last_applied_annotation}), nullptr, false);
   const auto applied = [&](std::initializer_list<std::string_view> path) {
-    if (!last_applied.is_object()) return at(manifest, path);
+    if (!last_applied.is_object() && is_replaced_whole(live)) return at(manifest, path);
     return three_way_merge(at(live, path), at(last_applied, path), at(manifest, path));
   };
 

@@ -7,6 +7,7 @@
 #include "rules/node_step.hpp"
 #include "rules/plan/changes.hpp"
 #include "rules/plan/disruption.hpp"
+#include "rules/plan/progress.hpp"
 #include "rules/plan/rehearsal.hpp"
 #include "rules/rollout/forecast.hpp"
 #include "rules/rollout/policy.hpp"
@@ -60,6 +61,7 @@ class Planner {
     add_conflict();
     add_problems();
     add_manager_note();
+    for (const std::string& warning : warnings_of(survey_)) plan_["notes"].push_back(warning);
     add_batches(tenants->workloads);
     for (const auto& [name, facts] : survey_.nodes()) add_node(facts);
     plan_["disruptionBudgets"] = budgets_in_the_way(tenants->disruption_budgets, evicted_);
@@ -93,10 +95,21 @@ class Planner {
                                 {"action", exists ? action : "create"},
                                 {"fields", fields}});
     for (const DriverPlan& driver : survey_.drivers()) {
-      if (driver.source != object || (driver.state != "disabled" && driver.state != "ignored")) continue;
+      if (driver.source != object) continue;
+      if (driver.view && driver.state.empty() && !serves_a_node(driver.view)) {
+        plan_["notes"].push_back(fmt::format("{}/{} would serve no node, so its pods were not checked",
+                                             kind_name(object->kind), object->name));
+      }
+      if (driver.state != "disabled" && driver.state != "ignored") continue;
       plan_["notes"].push_back(
           fmt::format("{}/{} would be {}: {}", kind_name(object->kind), object->name, driver.state, driver.message));
     }
+  }
+
+  bool serves_a_node(const DriverViewPtr& driver) const {
+    return std::any_of(survey_.nodes().begin(), survey_.nodes().end(), [&](const auto& node) {
+      return node.second.assignment.driver == driver && node.second.assignment.pool;
+    });
   }
 
   void add_conflict() {
@@ -184,7 +197,7 @@ class Planner {
               {"fromImage", pod ? pod->image : ""},
               {"toImage", pool && pool->target ? pool->target->facts.image : ""},
               {"alreadyPending", action != "none" && action_of(before) != "none"},
-              {"inFlight", report_of(facts).holds_slot},
+              {"inFlight", report_of(facts).holds_slot && !report_of(facts).given_up()},
               {"heldBy", held_by(facts)}};
     Disruption disruption;
     if ((action == "upgrade" || action == "remove") && text_at(node, {"heldBy"}).empty() && facts.assignment.driver) {
@@ -200,6 +213,7 @@ class Planner {
   std::string held_by(const NodeFacts& facts) const {
     if (const auto found = stuck_.find(facts.node->name); found != stuck_.end()) return found->second;
     const NodeReport report = report_of(facts);
+    if (report.given_up()) return fmt::format("it has failed, and is skipped by the label {}", label::upgrade_skip);
     const bool goes = report.wants_slot || report.holds_slot || !replaces_pod(upgrade_need(facts));
     return goes ? "" : waiting_for(facts, now_);
   }

@@ -112,12 +112,22 @@ class DriverProgress {
       const std::string theirs = each.entry ? each.entry->phase : "";
       if (theirs == rollout::phase::halted || theirs == rollout::phase::rolling_back ||
           theirs == rollout::phase::rolled_back) {
-        return {theirs, ""};
+        return {theirs, rollback_message()};
       }
     }
-    if (plan_.view->rolled_back) return {census_.settled < census_.expected ? "RollingBack" : "RolledBack", ""};
+    if (plan_.view->rolled_back)
+      return {census_.settled < census_.expected ? "RollingBack" : "RolledBack", rollback_message()};
     if (!plan_.waiting.empty()) return {"Pending", plan_.waiting};
     return phase_of_nodes();
+  }
+
+  std::string rollback_message() const {
+    std::set<std::string> images;
+    for (const NodeReport* report : members_) {
+      const PoolViewPtr& pool = facts_of(*report).assignment.pool;
+      if (pool && pool->rolled_back && pool->target) images.insert(pool->target->facts.image);
+    }
+    return images.empty() ? "" : fmt::format("its nodes get {} until the spec changes", fmt::join(images, ", "));
   }
 
   std::pair<std::string, std::string> phase_of_nodes() const {
@@ -136,7 +146,8 @@ class DriverProgress {
     if (text_at(plan_.source->body, {"status", "state"}) != "ready") {
       return {"Pending", "the controller has not yet reported it ready"};
     }
-    return {"Complete", ""};
+    const std::int64_t given_up = census_.in(UpgradeState::failed);
+    return {"Complete", given_up == 0 ? "" : fmt::format("but for failed nodes that are skipped: {}", given_up)};
   }
 
   Json stages() const {
@@ -251,6 +262,23 @@ Json slot_blocks(const Survey& survey, const Ledger& ledger) {
   return blocks;
 }
 
+std::vector<std::string> warnings_of(const Survey& survey) {
+  std::vector<std::string> warnings;
+  for (const ObjectPtr& policy : survey.fleet().rollout_policies()) {
+    for (const Json& entry : at(policy->body, {"spec", "drivers"})) {
+      const std::string name = text_at(entry, {});
+      if (name == cluster_policy_driver || survey.object(Kind::nvidia_driver, name)) continue;
+      warnings.push_back(
+          fmt::format("RolloutPolicy {} names the driver {:?}, but there is no such NVIDIADriver", policy->name, name));
+    }
+  }
+  for (const DriverViewPtr& driver : survey.fleet().drivers()) {
+    if (driver->policy.auto_upgrade && driver->policy.max_unavailable.value == 0)
+      warnings.push_back(fmt::format("driver {} has a maxUnavailable of 0, so no upgrade of it starts", driver->id));
+  }
+  return warnings;
+}
+
 Result<Json> progress_of(const Survey& survey, const std::vector<std::string>& names, WallTime now) {
   const auto ledgers = survey.ledgers();
   std::set<std::string> unknown(names.begin(), names.end());
@@ -274,6 +302,7 @@ Result<Json> progress_of(const Survey& survey, const std::vector<std::string>& n
               {"gpuNodes", summary.gpu_nodes},
               {"unownedNodes", summary.unowned_nodes},
               {"conflict", summary.verdict.message},
+              {"warnings", warnings_of(survey)},
               {"drivers", drivers}};
 }
 

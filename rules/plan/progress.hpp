@@ -19,4 +19,7 @@ Ending ending_of(const Json& progress);
 /// Why a driver's queued nodes get no slot, as an array of {reason, message, nodes}, with `policy` if one is the cause.
 Json slot_blocks(const Survey& survey, const Ledger& ledger);
 
+/// What is valid but likely a mistake, such as a policy that names a driver that does not exist.
+std::vector<std::string> warnings_of(const Survey& survey);
+
 }  // namespace gpufleet::rules::plan

@@ -74,11 +74,9 @@ std::vector<Block> blocks_of(const Track& track, bool workloads_known, WallTime 
   const DriverView& driver = track.mirror->driver();
   std::vector<Block> blocks;
   if (driver.rolled_back) {
-    blocks.push_back({driver.id, reason::rolled_back,
-                      fmt::format("driver {} is returned from version {} to the last template that every node ran, "
-                                  "until its spec changes",
-                                  driver.id, driver.version),
-                      0});
+    blocks.push_back(
+        {driver.id, reason::rolled_back,
+         fmt::format("driver {} is rolled back from version {} until its spec changes", driver.id, driver.version), 0});
   }
   const auto gates = gates_of(track, now);
   for (const auto& gate : gates) {

@@ -9,7 +9,7 @@ namespace gpufleet::sim {
 using namespace std::chrono_literals;
 
 void PolicyGuarantees::admitted(const Evidence& known, const Version& node, const std::string& driver) {
-  admissions_.push_back({driver, known.horizon.version, run_.now()});
+  admissions_.push_back({node.uid, driver, known.horizon.version, run_.now()});
   const auto& wish = known.intents.front()->policy;
   if (!wish || !wish->covers(driver) || !known.always([&](const Intent& intent) { return intent.policy == wish; })) {
     return;
@@ -32,7 +32,7 @@ void PolicyGuarantees::admitted(const Evidence& known, const Version& node, cons
 void PolicyGuarantees::released(const Version& node) {
   // A node that changes drivers in flight keeps its slot, but proves the driver that it ends up with.
   const std::string owner = flight_field(node, "owner");
-  releases_.push_back({owner.empty() ? legacy_driver : owner, node.number, run_.now()});
+  releases_.push_back({node.uid, owner.empty() ? legacy_driver : owner, node.number, run_.now()});
 }
 
 bool PolicyGuarantees::outside_window(const Evidence& known, const PolicyWish& policy) const {
@@ -102,18 +102,23 @@ std::string_view PolicyGuarantees::broken_stage_rule(const Evidence& known, cons
                                                      const std::string& driver) const {
   const Intent* edit = policy.canaries == 0 || policy.rolls_back ? nullptr : undisturbed_rollout(driver);
   if (edit == nullptr || known.horizon.version < edit->since) return {};
-  const auto belongs = [&](const Passage& passage) {
-    return passage.driver == driver && passage.version >= edit->since;
+  // A node that goes again, on request, is no second canary.
+  const auto first_of_each_node = [&](const std::vector<Passage>& passages) {
+    std::set<std::string_view> seen;
+    std::vector<Passage> first;
+    std::copy_if(passages.begin(), passages.end(), std::back_inserter(first), [&](const Passage& passage) {
+      return passage.driver == driver && passage.version >= edit->since && seen.insert(passage.node).second;
+    });
+    return first;
   };
   // A canary that has left the cluster is replaced by another.
   const Versions& changes = store_.nodes.log;
   const auto lost = std::count_if(changes.begin(), changes.end(),
                                   [&](const Version* node) { return node->gone && node->number > edit->since; });
-  if (std::count_if(admissions_.begin(), admissions_.end(), belongs) <= policy.canaries + lost) return {};
+  if (std::ssize(first_of_each_node(admissions_)) <= policy.canaries + lost) return {};
 
   run_.count("work: admissions after a canary stage");
-  std::vector<Passage> done;
-  std::copy_if(releases_.begin(), releases_.end(), std::back_inserter(done), belongs);
+  const std::vector<Passage> done = first_of_each_node(releases_);
   if (std::ssize(done) < policy.canaries) return "a stage ends before the next begins";
   if (run_.now() + 1s < done[policy.canaries - 1].time + policy.soak) return "nothing starts during a soak";
   const Versions& policies = store_.rollout_policies.log;

@@ -16,6 +16,7 @@ class PolicyGuarantees {
 
  private:
   struct Passage {
+    std::string_view node;
     std::string driver;
     std::uint64_t version;  // for an admission, the controller's horizon
     Duration time;

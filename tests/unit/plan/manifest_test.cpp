@@ -32,10 +32,28 @@ TEST(Manifest, DefaultsAreNoChangeAndTheLiveIdentityIsKept) {
   EXPECT_EQ(same->generation, 4);
 }
 
-TEST(Manifest, ReplacesTheSpecOfAnObjectThatKubectlDidNotApply) {
-  const ObjectPtr object = apply_spec(R"({"version": "2", "env": null})", live_driver()).value();
-  EXPECT_EQ(object->body["spec"], Json::parse(R"({"version": "2", "type": "gpu"})"));
-  EXPECT_EQ(object->generation, 5);
+TEST(Manifest, ReplacesTheSpecOfAnObjectOfHelmOrOfServerSideApply) {
+  for (const char* mark : {R"({"labels": {"app.kubernetes.io/managed-by": "Helm"}})",
+                           R"({"managedFields": [{"operation": "Update"}, {"operation": "Apply"}]})"}) {
+    Json live = live_driver();
+    live["metadata"].update(Json::parse(mark));
+    const ObjectPtr object = apply_spec(R"({"version": "2", "env": null})", live).value();
+    EXPECT_EQ(object->body["spec"], Json::parse(R"({"version": "2", "type": "gpu"})"));
+    EXPECT_EQ(object->generation, 5);
+  }
+}
+
+TEST(Manifest, RemovesNothingFromAnObjectThatWasMerelyCreated) {
+  Json expected = live_driver()["spec"];
+  expected["version"] = "2";
+  EXPECT_EQ(apply_spec(R"({"version": "2"})", live_driver()).value()->body["spec"], expected);
+}
+
+TEST(Manifest, RefusesANameThatTheServerWould) {
+  for (const char* name : {"Training", "a_b", "-a", "a."}) {
+    const auto object = apply_manifest(Kind::nvidia_driver, {{"metadata", {{"name", name}}}}, {}, {});
+    EXPECT_TRUE(!object && object.error().starts_with("metadata.name: must be")) << name;
+  }
 }
 
 TEST(Manifest, RemovesOnlyWhatKubectlLastApplied) {
@@ -57,7 +75,7 @@ TEST(Manifest, NamesTheFieldOfEachMistake) {
       {R"({"version": "1", "count": -1})", "spec.count: must be at least 0"},
       {R"({"version": "1", "type": "cpu"})", R"(spec.type: must be one of ["gpu","vgpu"], not "cpu")"},
       {R"({"version": "1", "type": "vgpu"})", R"(spec.type: cannot be changed from "gpu")"},
-      {"{}", "spec.version: is required"},
+      {R"({"version": null})", "spec.version: is required"},
       {"[]", "spec: must be of type object, not array"}};
   for (const auto& [spec, message] : mistakes) {
     const auto object = apply_spec(spec, live_driver());

@@ -27,6 +27,13 @@ Json disruption_budget(const std::string& name, const Json& labels, int allowed)
           {"status", {{"disruptionsAllowed", allowed}}}};
 }
 
+TEST_F(Plan, NotesWhatIsValidButLikelyAMistake) {
+  const Json made = plan({policy({{"drivers", {"mian"}}}), driver("beta", {{"nodeSelector", {{"pool", "typo"}}}}),
+                          driver("main", {{"upgradePolicy", {{"maxUnavailable", "0%"}}}})});
+  EXPECT_THAT(made["notes"].get<Names>(),
+              ElementsAre(HasSubstr("beta would serve no node"), HasSubstr("mian"), HasSubstr("maxUnavailable of 0")));
+}
+
 TEST_F(Plan, TheSameManifestChangesNothing) {
   const Json made = plan({driver("main", Json::object())});
   EXPECT_EQ(cli::plan_page(made, {}, false).text(), "NVIDIADriver/main is unchanged\n\nNo node would change.\n");

@@ -30,6 +30,15 @@ TEST_F(Status, IsNotCompleteBeforeTheControllerHasSeenTheSpec) {
   EXPECT_EQ(ending_of(status()), Ending::complete);
 }
 
+TEST_F(Status, ShowsWarningsAndDriversThatNeedAttentionFirst) {
+  install(driver("alpha", {{"nodeSelector", {{"pool", "c"}}}}));
+  report("alpha", "ready");
+  install(driver("main", {{"version", "2.0"}}));
+  install(policy({{"drivers", {"mian"}}}));
+  EXPECT_THAT(cli::status_page(status(), {}, noon).text(),
+              testing::ContainsRegex("mian.*NVIDIADriver/main.*NVIDIADriver/alpha"));
+}
+
 TEST_F(Status, IsNotFooledByAStaleReadyWhenOnlyANodeLabelChanged) {
   install(driver("beta", {{"nodeSelector", {{"pool", "c"}}}}));
   report("beta", "ready");

@@ -151,6 +151,18 @@ TEST_F(SmallFleet, ANewNodeConcernsNoOtherAndAStatusWriteConcernsNoNode) {
   EXPECT_THAT(resolve().nodes, testing::IsEmpty());
 }
 
+TEST_F(SmallFleet, AnotherDriversChangeRendersNothingAgainButTheClusterPolicysHostRootDoes) {
+  start();
+  const auto before = pool_of("n").rendered;
+  put_driver("other", {{"nodeSelector", {{"other", "1"}}}});
+  settle();
+  EXPECT_EQ(pool_of("n").rendered, before);
+  put(Kind::cluster_policy, "policy",
+      {{"spec", {{"driver", {{"useNvidiaDriverCRD", true}}}, {"hostPaths", {{"rootFS", "/other-root"}}}}}});
+  settle();
+  EXPECT_THAT(to_text(pool_of("n").live->body), testing::HasSubstr("/other-root"));
+}
+
 TEST_F(SmallFleet, APoolHasNoTargetFromThePlanOfANewTemplateUntilItsWriterIsAtRest) {
   start();
   put_driver("main", {{"default", true}}, "2.0");
@@ -260,6 +272,8 @@ TEST_F(SmallFleet, ARollbackSkipsAVersionThatNotEveryNodeRanAndLastsUntilTheSpec
   settle();
   EXPECT_EQ(image_of("n"), "example.org/driver:1.0-ubuntu22.04");
   EXPECT_TRUE(of("n").driver->rolled_back && of("n").pool->rolled_back);
+  const Standing standing = *standing_of(drivers.at("main"), {.view = of("n").driver});
+  EXPECT_EQ(standing.state + " " + standing.reason, "notReady RolledBack");
   put_driver("main", {{"default", true}}, "4.0");
   settle();
   EXPECT_EQ(image_of("n"), "example.org/driver:4.0-ubuntu22.04");

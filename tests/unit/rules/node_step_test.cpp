@@ -454,6 +454,18 @@ TEST_F(OneNode, AnOrphanThatItsLabelsHaveLeftGoesEvenIfTheNextDaemonSetIsMissing
   grant();
   pool.target.reset();
   EXPECT_TRUE(settle().delete_pod);
+  node.unschedulable = false;
+  EXPECT_TRUE(settle().delete_pod);
+}
+
+TEST_F(OneNode, IfItsDriverIsDeletedInFlightItEndsWithNoEviction) {
+  run(samples::job("train"));
+  aim("new", "2");
+  grant();
+  const NodeStep step =
+      next_step({.node = samples::share(node), .assignment = {.operands = Operands::container}}, {.now = now});
+  EXPECT_FALSE(step.edit.unschedulable());
+  EXPECT_EQ(step.edit.label(label::pool), "");
 }
 
 TEST_F(OneNode, NoMoveStartsDuringAConflict) {
