@@ -17,7 +17,8 @@ find_library(CIVETWEB civetweb REQUIRED)
 if(GPUFLEET_CAF_SOURCE)
   file(GLOB_RECURSE caf_sources ${GPUFLEET_CAF_SOURCE}/libcaf_core/src/*.cpp)
   add_library(caf_from_source STATIC ${caf_sources})
-  target_compile_options(caf_from_source PRIVATE -w)
+  # It dereferences a null pointer to an empty tuple, which is harmless but trips libstdc++'s assertions.
+  target_compile_options(caf_from_source PRIVATE -w -U_GLIBCXX_ASSERTIONS)
   set_target_properties(caf_from_source PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
   # Its one-letter macros would leak into the other sources.
   set_source_files_properties(${GPUFLEET_CAF_SOURCE}/libcaf_core/src/detail/ripemd_160.cpp

@@ -145,6 +145,8 @@ Fleet::State::Route Fleet::State::route(const NodeEntry& node) {
   if (node.operands != Operands::no_gpu) {
     route.driver = settings.mode == Mode::cluster_policy ? active_driver(cluster_policy_driver) : receiver(node, route);
     route.owned = route.driver != nullptr && settings.mode == Mode::nvidia_drivers;
+  } else {
+    route.owner_frozen = summary.verdict.freeze != Verdict::Freeze::none;
   }
   if (route.driver != nullptr) {
     route_to_pool(node, route);

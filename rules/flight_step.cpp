@@ -181,7 +181,7 @@ class Pilot {
         (pod_->digest != flight_.digest || waits_for_safe_load())) {
       return restart_fully();  // it cannot load its modules until the workloads are gone
     }
-    if (is_current()) edit_.set_annotation(annotation::safe_load, "");
+    if (is_current()) accept_pod();
     if (has_arrived()) return State::validation;
     if (is_current() && pod_->restarts > most_restarts) {
       return fail(Flight::Failure::restart,
@@ -193,6 +193,12 @@ class Pilot {
       edit_.set_reason(awaiting_new_pod);  // that request has gone through since
     }
     return await_restart(awaited_pod());
+  }
+
+  /// The pod may be of a newer template than the one that it was restarted for. A failure is then that template's.
+  void accept_pod() {
+    edit_.set_annotation(annotation::safe_load, "");
+    if (target() != nullptr && note_attempt()) flight_.since = stamp(context_.now);
   }
 
   State await_restart(const std::string& awaited) {
@@ -238,7 +244,7 @@ class Pilot {
 
   State validate() {
     if (!is_aimless() && is_stale()) return State::pod_restart;
-    if (is_current()) edit_.set_annotation(annotation::safe_load, "");
+    if (is_current()) accept_pod();
     const std::optional<std::string> lack = unvalidated();
     if (lack && lack->empty()) return State::uncordon;
     const Duration timeout = driver_.limits.validation_timeout;

@@ -207,6 +207,14 @@ TEST_F(SmallFleet, AnotherConflictingNodeChangesTheStatusButConcernsNoOtherNode)
   EXPECT_THAT(drivers.at("main").message, testing::HasSubstr("node x "));
 }
 
+TEST_F(SmallFleet, InAConflictEvenANodeThatHasLostItsGpuKeepsItsOwnerLabel) {
+  start();
+  put_driver("second", {{"default", true}});
+  put_node("former", {{samples::gpu_feature, ""}, {label::owner, "main"}});
+  resolve();
+  EXPECT_TRUE(of("former").owner_frozen);
+}
+
 TEST_F(SmallFleet, AReadyDriverKeepsItsNodeWhenAllFeatureLabelsVanish) {
   start();
   const Assignment before = of("n");

@@ -383,6 +383,18 @@ TEST_F(OneNode, ACrashingDriverFailsAndARevertHealsIt) {
   EXPECT_FALSE(node.unschedulable);
 }
 
+TEST_F(OneNode, ARevertHealsAFailureOfATemplateThatArrivedDuringTheRestart) {
+  aim("good", "2");
+  grant();
+  aim("bad", "3");
+  start_pod(false);
+  pod->restarts = 11;
+  settle();
+  EXPECT_EQ(state(), "upgrade-failed");
+  aim("good", "2");
+  EXPECT_TRUE(settle().delete_pod);
+}
+
 TEST_F(OneNode, ARetryReplacesAPodThatNeverBecameReady) {
   aim("slow", "2");
   grant();
