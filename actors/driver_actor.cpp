@@ -17,6 +17,7 @@ class DriverLogic {
     const std::vector<std::string> warned = std::move(plan_.warnings);
     plan_ = std::move(planned.plan);
     if (!stored_ || plan_.source->version.get() >= stored_->version.get()) stored_ = plan_.source;
+    if (refused_version_ && refused_version_ != stored_->version.get()) retry_at_ = {};
     for (const auto& warning : plan_.warnings) {
       if (std::find(warned.begin(), warned.end(), warning) == warned.end()) emit({true, "FieldHasNoEffect", warning});
     }
@@ -69,9 +70,13 @@ class DriverLogic {
 
   void send(Json status, bool is_new_error) {
     busy_ = true;
-    const auto done = [this, standing = *standing_, generation = plan_.source->generation,
+    // Without the guard, a write that timed out could be applied later, over a newer status.
+    const std::uint64_t version = stored_->version.get();
+    const Json patch{{"metadata", {{"resourceVersion", std::to_string(version)}}}, {"status", std::move(status)}};
+    const auto done = [this, version, standing = *standing_, generation = plan_.source->generation,
                        is_new_error](const kube::Response& response) {
       busy_ = false;
+      refused_version_ = response.status == 409 ? std::optional(version) : std::nullopt;
       auto stored = response.ok() ? informers::decode_object(plan_.source->kind, response.body)
                                   : failure(kube::describe(response));
       if (stored) {
@@ -79,8 +84,8 @@ class DriverLogic {
         answered_ = at((*stored)->body, {"status"});
         written_generation_ = generation;
         on_written(standing, is_new_error);
-      } else {
-        if (failures_++ == 0 && response.status != 404 && response.status != 0) {
+      } else if (!refused_version_ || version == stored_->version.get()) {
+        if (failures_++ == 0 && !refused_version_ && response.status != 404 && response.status != 0) {
           spdlog::warn("{} {}: cannot write its status: {}", resource().kind, plan_.source->name, stored.error());
         }
         retry_at_ = now() + back_off(context_->transport, failures_);
@@ -89,7 +94,7 @@ class DriverLogic {
     };
     context_->gateway->send({.method = "PATCH",
                              .path = resource().path({}, plan_.source->name) + "/status?fieldManager=gpufleet",
-                             .body = to_text({{"status", std::move(status)}}),
+                             .body = to_text(patch),
                              .content_type = kube::merge_patch_type},
                             kube::Lane::urgent, self_.later(done));
   }
@@ -116,6 +121,7 @@ class DriverLogic {
   rules::ObjectPtr stored_;  // the newer of the watch's and the last answer
   std::optional<rules::Standing> sent_;
   Json answered_;
+  std::optional<std::uint64_t> refused_version_;  // a newer one from the watch ends the back-off
   std::int64_t written_generation_ = 0;
   SteadyTime written_at_;
   bool busy_ = false;

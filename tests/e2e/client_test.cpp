@@ -53,6 +53,11 @@ TEST_F(Client, Http2CarriesManyStreamsAndASilentConnectionIsReplaced) {
   const std::size_t for_writes = relay.accepted();
   EXPECT_LE(for_writes, writes / 4U);
 
+  // Writes that the server's cache has yet to hear of would make it drop watches that are busy with their first events.
+  lab::wait_until("the server's cache", [&] {
+    const Json cached = Json::parse(api.send({.path = path + "?resourceVersion=0"}).body);
+    return std::ssize(at(cached, {"items"})) >= writes;
+  });
   for (int index = 0; index < watches; ++index) {
     transport.stream(
         {.path = path + "?watch=true", .timeout = 5min},

@@ -111,11 +111,17 @@ std::string_view PolicyGuarantees::broken_stage_rule(const Evidence& known, cons
     });
     return first;
   };
-  // A canary that has left the cluster is replaced by another.
+  // A canary that has left the cluster or the driver is replaced by another.
   const Versions& changes = store_.nodes.log;
   const auto lost = std::count_if(changes.begin(), changes.end(),
                                   [&](const Version* node) { return node->gone && node->number > edit->since; });
-  if (std::ssize(first_of_each_node(admissions_)) <= policy.canaries + lost) return {};
+  const std::vector<Passage> admitted = first_of_each_node(admissions_);
+  const auto moved = std::count_if(admitted.begin(), admitted.end(), [&](const Passage& admission) {
+    return std::any_of(releases_.begin(), releases_.end(), [&](const Passage& release) {
+      return release.node == admission.node && release.version > admission.version && release.driver != driver;
+    });
+  });
+  if (std::ssize(admitted) <= policy.canaries + lost + moved) return {};
 
   run_.count("work: admissions after a canary stage");
   const std::vector<Passage> done = first_of_each_node(releases_);
