@@ -53,17 +53,18 @@ TEST_F(Client, Http2CarriesManyStreamsAndASilentConnectionIsReplaced) {
   const std::size_t for_writes = relay.accepted();
   EXPECT_LE(for_writes, writes / 4U);
 
-  // Writes that the server's cache has yet to hear of would make it drop watches that are busy with their first events.
+  // The watches start from the server's cache. With etcd 3.4, one that names no version fails after any other write.
   lab::wait_until("the server's cache", [&] {
     const Json cached = Json::parse(api.send({.path = path + "?resourceVersion=0"}).body);
     return std::ssize(at(cached, {"items"})) >= writes;
   });
   for (int index = 0; index < watches; ++index) {
     transport.stream(
-        {.path = path + "?watch=true", .timeout = 5min},
+        {.path = path + "?watch=true&resourceVersion=0", .timeout = 5min},
         [&](std::string_view chunk) { events += std::count(chunk.begin(), chunk.end(), '\n'); },
         [&](const kube::Response& end) {
-          EXPECT_THAT(kube::describe(end), testing::EndsWith("went silent"));
+          EXPECT_THAT(kube::describe(end), testing::EndsWith("went silent"))
+              << events << " events after " << created << " writes";
           ++found_silent;
         });
   }

@@ -60,7 +60,9 @@ void Guarantees::on_node(const Version& node) {
     check_admission(before, node);
   } else if (in_flight(before) && !in_flight(node)) {
     run_.count(flight_field(before, "mode") == "in-place" ? "work: restarts in place" : "work: full upgrades");
-    policy_.released(before);
+    policy_.released(node);
+    // With its driver gone, whichever comes next is a first one.
+    if (node.label(state_label).empty() && ready_driver_on(store_, node.name) == nullptr) host.taken_at.reset();
   } else if (!in_flight(node)) {
     check_owner_change(before, node);
   }

@@ -31,8 +31,9 @@ void PolicyGuarantees::admitted(const Evidence& known, const Version& node, cons
 
 void PolicyGuarantees::released(const Version& node) {
   // A node that changes drivers in flight keeps its slot, but proves the driver that it ends up with.
-  const std::string owner = flight_field(node, "owner");
-  releases_.push_back({node.uid, owner.empty() ? legacy_driver : owner, node.number, run_.now()});
+  const std::string owner(node.label(owner_label));
+  releases_.push_back(
+      {node.uid, owner.empty() && !node.label(pool_label).empty() ? legacy_driver : owner, node.number, run_.now()});
 }
 
 bool PolicyGuarantees::outside_window(const Evidence& known, const PolicyWish& policy) const {
