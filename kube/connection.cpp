@@ -57,7 +57,13 @@ void Connection::run(const pollfd* polled, std::size_t count) {
     // libcurl 7.88 can leave frames in its own buffers, where poll does not see them. So it is made to read again
     // until a round delivers nothing.
     if (undrained_ && multiplexed_ && (socket->events & POLLIN) != 0) events |= CURL_CSELECT_IN;
-    if (events != 0) act(socket->fd, events);
+    if (events == 0) continue;
+    act(socket->fd, events);
+    // That round at once saves a call of poll.
+    if (multiplexed_ && std::exchange(heard_, false)) {
+      silent_since_ = std::chrono::steady_clock::now();
+      act(socket->fd, CURL_CSELECT_IN);
+    }
   }
   if (timer_ != Instant::max() && timer_ <= std::chrono::steady_clock::now()) {
     timer_ = Instant::max();

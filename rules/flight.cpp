@@ -16,17 +16,13 @@ Choice choice_named(const std::array<std::string_view, Count>& names, std::strin
   return found == names.end() ? otherwise : static_cast<Choice>(found - names.begin());
 }
 
-}  // namespace
-
-std::optional<Flight> Flight::of(const Node& node) {
-  const auto stored = node.annotations.find(annotation::upgrade);
-  if (!stored) return std::nullopt;
-  const Json json = Json::parse(*stored, nullptr, false);
+std::optional<Flight> parse_flight(std::string_view stored) {
+  const Json json = Json::parse(stored, nullptr, false);
   const auto since = parse_time(text_at(json, {"since"}));
   if (!since) return std::nullopt;
   return Flight{
       .slot = text_at(json, {"slot"}),
-      .mode = choice_named(mode_names, text_at(json, {"mode"}), Mode::requested),
+      .mode = choice_named(mode_names, text_at(json, {"mode"}), Flight::Mode::requested),
       .owner = text_at(json, {"owner"}),
       .pool = text_at(json, {"pool"}),
       .since = *since,
@@ -35,8 +31,24 @@ std::optional<Flight> Flight::of(const Node& node) {
       .digest = text_at(json, {"digest"}),
       .replacing = text_at(json, {"replacing"}),
       .held = flag_at(json, {"held"}),
-      .failure = choice_named(failure_names, text_at(json, {"failure"}), Failure::none),
+      .failure = choice_named(failure_names, text_at(json, {"failure"}), Flight::Failure::none),
       .failed_evictions = static_cast<int>(std::clamp<std::int64_t>(number_at(json, {"failedEvictions"}), 0, 1000))};
+}
+
+}  // namespace
+
+std::optional<Flight> Flight::of(const Node& node) {
+  const std::string_view stored = node.annotations.get(annotation::upgrade);
+  if (stored.empty()) return std::nullopt;
+  // Every event on a node in flight asks several times, and the text changes only with its state.
+  constexpr std::size_t remembered = 512;
+  thread_local std::vector<std::pair<std::string, std::optional<Flight>>> recent(remembered);
+  auto& [text, flight] = recent[std::hash<std::string_view>{}(stored) % remembered];
+  if (text != stored) {
+    flight = parse_flight(stored);
+    text = stored;
+  }
+  return flight;
 }
 
 std::string Flight::text() const {

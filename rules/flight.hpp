@@ -25,6 +25,7 @@ struct Flight {
   /// Unset if the node has none, as when upstream admitted it.
   static std::optional<Flight> of(const Node& node);
   std::string text() const;
+  bool operator==(const Flight&) const = default;
 };
 
 /// Whether workloads run on, from a restart in place, while the node's next driver pod is still to be made.

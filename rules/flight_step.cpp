@@ -59,7 +59,11 @@ class Pilot {
       if (next == edit_.state()) break;
       enter(next);
     }
-    edit_.set_annotation(annotation::upgrade, in_flight(edit_.state()) ? flight_.text() : "");
+    if (!in_flight(edit_.state())) {
+      edit_.set_annotation(annotation::upgrade, "");
+    } else if (flight_ != Flight::of(*facts_.node)) {
+      edit_.set_annotation(annotation::upgrade, flight_.text());
+    }
     edit_.set_annotation(annotation::retry, "");
   }
 
