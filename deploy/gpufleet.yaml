@@ -291,7 +291,7 @@ spec:
             limits:
               memory: 512Mi
             requests:
-              cpu: 50m
+              cpu: 100m
               memory: 96Mi
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
