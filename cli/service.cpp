@@ -1,5 +1,6 @@
 #include "cli/service.hpp"
 
+#include <sched.h>
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
@@ -29,6 +30,13 @@ std::string replica_identity() {
   std::random_device random;
   return fmt::format("{}_{:08x}-{:04x}-4{:03x}-{:04x}-{:04x}{:08x}", host.data(), random(), random() & 0xFFFF,
                      random() & 0xFFF, (random() & 0x3FFF) | 0x8000, random() & 0xFFFF, random());
+}
+
+/// A batch thread keeps its share of the CPU, but does not cut in when it wakes. On a busy host it so finds several
+/// events waiting, which saves a tenth of the CPU. Threads started later inherit this, and a refusal does no harm.
+void prefer_batches() {
+  const sched_param no_priority{};
+  if (sched_getscheduler(0) == SCHED_OTHER) sched_setscheduler(0, SCHED_BATCH, &no_priority);
 }
 
 class Service {
@@ -163,6 +171,7 @@ class Service {
 }  // namespace
 
 Result<void> serve(const ServiceOptions& options) {
+  prefer_batches();
   return Service(options).run();
 }
 
