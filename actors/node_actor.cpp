@@ -138,11 +138,9 @@ class NodeLogic {
   template <class Done>
   void request(kube::Request request, kube::Lane lane, Done done) {
     busy_ = true;
-    auto resume = self_.later([this, done](const kube::Response& response, rules::NodePtr node) {
+    auto resume = self_.later([this, done](const kube::Response& response, const rules::NodePtr& node) {
       busy_ = false;
-      answered_ = std::move(node);
-      done(response);
-      answered_ = nullptr;
+      done(response, node);
       act();
     });
     // An answer is decoded before it enters the mailbox: thousands may wait there, and each has 15 KB.
@@ -166,8 +164,8 @@ class NodeLogic {
              .body = to_text(step.edit.patch()),
              .content_type = kube::merge_patch_type},
             pressing ? kube::Lane::urgent : kube::Lane::bulk,
-            [this, earlier, admits, event = step.event, before = facts_.node,
-             epoch = facts_.epoch](const kube::Response& response) {
+            [this, earlier, admits, event = step.event, before = facts_.node, epoch = facts_.epoch](
+                const kube::Response& response, const rules::NodePtr& answer) {
               if (!response.unknown()) claim_.restore(earlier);
               if (response.status == 409) {
                 claim_.set_granted(admits && epoch == facts_.epoch);  // it keeps its turn
@@ -176,24 +174,24 @@ class NodeLogic {
               if (!response.ok())
                 return admits ? on_admission_failed(response) : on_failure("update the node", response);
               if (admits) admission_failures_ = 0;
-              if (adopt_answer()) announce(*before, event);
+              if (adopt_answer(answer)) announce(*before, event);
             });
   }
 
   void read_node() {
     request({.path = kube::nodes.path({}, facts_.node->name)}, kube::Lane::urgent,
-            [this](const kube::Response& response) {
-              response.ok() ? static_cast<void>(adopt_answer()) : on_failure("read the node", response);
+            [this](const kube::Response& response, const rules::NodePtr& answer) {
+              response.ok() ? static_cast<void>(adopt_answer(answer)) : on_failure("read the node", response);
             });
   }
 
-  bool adopt_answer() {
-    if (!answered_ || answered_->uid != facts_.node->uid) {
+  bool adopt_answer(const rules::NodePtr& answer) {
+    if (!answer || answer->uid != facts_.node->uid) {
       pause();  // it was replaced under its name, and Retire is on its way
       return false;
     }
     failures_ = 0;
-    if (answered_->version.get() > facts_.node->version.get()) adopt(answered_);
+    if (answer->version.get() > facts_.node->version.get()) adopt(answer);
     return true;
   }
 
@@ -218,7 +216,7 @@ class NodeLogic {
     request({.method = "DELETE",
              .path = kube::pods.path(context_->operator_namespace, doomed_pod_->name),
              .body = to_text({{"preconditions", {{"uid", doomed_pod_->uid}}}})},
-            kube::Lane::urgent, [this](const kube::Response& response) {
+            kube::Lane::urgent, [this](const kube::Response& response, const rules::NodePtr& /*none*/) {
               const bool gone = response.ok() || response.status == 404 || response.status == 409;
               if (gone) deleted_pod_ = doomed_pod_->uid;
               mark_deleted_pod();
@@ -282,7 +280,6 @@ class NodeLogic {
   SteadyTime state_entered_;
   std::unique_ptr<NodePods> pods_;
 
-  rules::NodePtr answered_;  // the Node in the answer that is being handled
   bool busy_ = false;
   bool just_joined_ = false;
   rules::PodPtr doomed_pod_;

@@ -113,10 +113,10 @@ Result<rules::PodPtr> pod_from(const View& object) {
   if (auto readable = checked_labels(metadata); !readable) return failure(readable.error());
   const View labels = metadata["labels"];
   const auto component = labels[rules::label::component].text();
-  // A ClusterPolicy's vGPU manager has no component label.
-  const bool vgpu_manager = rules::is_vgpu_manager(component, labels["app"].text());
-  const bool driver = rules::is_driver(component, labels["app"].text());
-  if (!driver && labels["app"].text() != rules::validator_app) return rules::PodPtr();
+  const auto app = labels["app"].text();
+  const bool vgpu_manager = rules::is_vgpu_manager(component, app);
+  const bool driver = rules::is_driver(component, app);
+  if (!driver && app != rules::validator_app) return rules::PodPtr();
 
   auto pod = std::make_shared<rules::Pod>();
   pod->name = metadata["name"].text();
@@ -126,7 +126,7 @@ Result<rules::PodPtr> pod_from(const View& object) {
     pod->daemon_set = owner["name"].text();
     pod->daemon_set_uid = owner["uid"].text();
   }
-  pod->app = labels["app"].text();
+  pod->app = app;
   pod->revision = labels[rules::label::revision_hash].text();
   pod->template_generation = static_cast<std::int64_t>(version_number(labels["pod-template-generation"].text()));
   pod->vgpu_manager = vgpu_manager;
