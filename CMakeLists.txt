@@ -5,7 +5,7 @@ include(cmake/options.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
-foreach(folder rules kube metrics informers actors cli)
+foreach(folder base kube rules metrics informers actors reports cli)
   add_subdirectory(${folder})
 endforeach()
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/protocol.hpp"
-#include "rules/event.hpp"
+#include "rules/model/event.hpp"
 
 namespace gpufleet::actors {
 

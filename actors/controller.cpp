@@ -1,7 +1,7 @@
 #include "actors/controller.hpp"
 
 #include "actors/shell.hpp"
-#include "kube/paths.hpp"
+#include "kube/model/resource.hpp"
 
 namespace gpufleet::actors {
 namespace {
@@ -18,9 +18,9 @@ bool is_support(const rules::Update& update) {
   const auto* object = std::get_if<rules::ObjectPtr>(&update.object);
   if (object == nullptr) return false;
   // Any ConfigMap, so that one which loses its label is noticed.
-  const rules::Kind kind = (*object)->kind;
-  return kind == rules::Kind::config_map ||
-         (kind >= rules::Kind::service_account && kind <= rules::Kind::security_context_constraints);
+  const kube::Resource kind = (*object)->kind;
+  return kind == kube::config_maps || kind == kube::service_accounts || kind.api_version == kube::rbac_api ||
+         kind == kube::security_context_constraints;
 }
 
 /// Where the informers deliver. They start before the actors, which need them, so this is filled in afterwards.

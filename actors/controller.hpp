@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "kube/gateway.hpp"
+#include "kube/api/gateway.hpp"
 #include "metrics/metrics.hpp"
 
 namespace caf {

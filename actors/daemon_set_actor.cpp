@@ -1,10 +1,10 @@
 #include "actors/shell.hpp"
-#include "kube/paths.hpp"
+#include "kube/model/resource.hpp"
 
 namespace gpufleet::actors {
 namespace {
 
-using Action = rules::PoolWrite::Action;
+using Action = rules::DaemonSetWrite::Action;
 
 /// How long the watch may take to show a write before it is sent again.
 constexpr std::chrono::seconds echo_patience{20};
@@ -21,7 +21,7 @@ class DaemonSetLogic {
         forgive_(context_->transport) {}
 
   void on(PoolPlanned planned) {
-    const rules::PoolPlanPtr before = std::exchange(plan_, std::move(planned.plan));
+    const rules::DaemonSetChangePtr before = std::exchange(plan_, std::move(planned.plan));
     upgrader_ = std::move(planned.upgrader);
     if (plan_->write != written_) written_ = {};
     if (!before || before->nodes_labelled != plan_->nodes_labelled) labelling_changed_ = now();
@@ -31,9 +31,7 @@ class DaemonSetLogic {
 
  private:
   SteadyTime now() const { return context_->transport.steady_now(); }
-  std::string path(std::string_view name) const {
-    return kube::resource_of(rules::Kind::daemon_set).path(context_->operator_namespace, name);
-  }
+  std::string path(std::string_view name) const { return kube::daemon_sets.path(context_->operator_namespace, name); }
 
   void ask_for_support() {
     support_outcome_.reset();
@@ -54,7 +52,7 @@ class DaemonSetLogic {
   void act() {
     if (busy_ || wait_until(retry_at_)) return;
     if (open_) return send();
-    const rules::PoolWrite& write = plan_->write;
+    const rules::DaemonSetWrite& write = plan_->write;
     const bool behind = plan_->live && plan_->live->uid == stored_uid_ && plan_->live->generation < stored_generation_;
     if (behind) return;
     if (!write.changes_template) {
@@ -68,9 +66,9 @@ class DaemonSetLogic {
   }
 
   bool may_send() {
-    const rules::PoolWrite& write = plan_->write;
+    const rules::DaemonSetWrite& write = plan_->write;
     if (write.action == Action::create || write.changes_template) {
-      if (support_outcome_ && !*support_outcome_) refuse(plan_, support_outcome_->error());
+      if (support_outcome_ && !*support_outcome_) refuse(plan_, support_outcome_->error().message());
       if (!support_outcome_ || !*support_outcome_) return false;
     }
     const auto wait = rules::wait_after_labelling(*plan_);
@@ -92,8 +90,8 @@ class DaemonSetLogic {
     return *quiet_;
   }
 
-  kube::Request request_for(const rules::PoolPlan& plan) const {
-    const rules::PoolWrite& write = plan.write;
+  kube::Request request_for(const rules::DaemonSetChange& plan) const {
+    const rules::DaemonSetWrite& write = plan.write;
     if (write.action == Action::create) {
       return {.method = "POST", .path = path({}) + "?fieldManager=gpufleet", .body = to_text(write.body)};
     }
@@ -139,7 +137,7 @@ class DaemonSetLogic {
   }
 
   void note_stored(const kube::Response& response) {
-    if (const auto stored = informers::decode_object(rules::Kind::daemon_set, response.body)) {
+    if (const auto stored = informers::decode_object(kube::daemon_sets, response.body)) {
       stored_uid_ = (*stored)->uid;
       stored_generation_ = (*stored)->generation;
     }
@@ -155,7 +153,7 @@ class DaemonSetLogic {
 
   void pause() { retry_at_ = now() + back_off(context_->transport, ++failures_); }
 
-  void refuse(const rules::PoolPlanPtr& plan, const std::string& cause) {
+  void refuse(const rules::DaemonSetChangePtr& plan, const std::string& cause) {
     tell(ownership_, PoolRefused{plan, fmt::format("cannot write DaemonSet {}: {}", plan->name, cause)});
     if (forgive_.is_set()) return;
     forgive_.set(self_, back_off(context_->transport, 3 + ++refusals_, std::chrono::minutes(5)), [this, plan] {
@@ -168,14 +166,14 @@ class DaemonSetLogic {
   OwnershipActor ownership_;
   SupportActor support_;
   UpgradeActor upgrader_;
-  rules::PoolPlanPtr plan_;
+  rules::DaemonSetChangePtr plan_;
   SteadyTime labelling_changed_;
   std::optional<Result<void>> support_outcome_;
   std::shared_ptr<bool> quiet_;  // null until asked
 
   bool busy_ = false;
-  rules::PoolPlanPtr open_;  // whose write is under way, or has an unknown outcome
-  rules::PoolWrite written_;
+  rules::DaemonSetChangePtr open_;  // whose write is under way, or has an unknown outcome
+  rules::DaemonSetWrite written_;
   SteadyTime written_at_;
   std::string stored_uid_;
   std::int64_t stored_generation_ = 0;

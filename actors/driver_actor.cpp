@@ -1,5 +1,5 @@
 #include "actors/shell.hpp"
-#include "kube/paths.hpp"
+#include "kube/model/resource.hpp"
 
 namespace gpufleet::actors {
 namespace {
@@ -16,8 +16,8 @@ class DriverLogic {
   void on(Planned planned) {
     const std::vector<std::string> warned = std::move(plan_.warnings);
     plan_ = std::move(planned.plan);
-    if (!stored_ || plan_.source->version.get() >= stored_->version.get()) stored_ = plan_.source;
-    if (refused_version_ && refused_version_ != stored_->version.get()) retry_at_ = {};
+    if (!stored_ || plan_.source->version >= stored_->version) stored_ = plan_.source;
+    if (refused_version_ && refused_version_ != stored_->version) retry_at_ = {};
     for (const auto& warning : plan_.warnings) {
       if (std::find(warned.begin(), warned.end(), warning) == warned.end()) emit({true, "FieldHasNoEffect", warning});
     }
@@ -31,7 +31,7 @@ class DriverLogic {
 
  private:
   SteadyTime now() const { return context_->transport.steady_now(); }
-  kube::Resource resource() const { return kube::resource_of(plan_.source->kind); }
+  kube::Resource resource() const { return plan_.source->kind; }
 
   void emit(const rules::Event& event) const {
     const kube::Resource kind = resource();
@@ -40,10 +40,10 @@ class DriverLogic {
   }
 
   void assess() {
-    standing_ = rules::standing_of(plan_, progress_);
+    standing_ = rules::driver_status(plan_, progress_);
     if (!standing_) return;
     const bool ready = standing_->state == "ready";
-    if (plan_.source->kind == rules::Kind::nvidia_driver &&
+    if (plan_.source->kind == rules::nvidia_drivers &&
         std::exchange(told_ready_, std::pair(plan_.view, ready)) != std::pair(plan_.view, ready)) {
       tell(ownership_, DriverReady{plan_.source->uid, ready});
     }
@@ -71,7 +71,7 @@ class DriverLogic {
   void send(Json status, bool is_new_error) {
     busy_ = true;
     // Without the guard, a write that timed out could be applied later, over a newer status.
-    const std::uint64_t version = stored_->version.get();
+    const std::uint64_t version = stored_->version;
     const Json patch{{"metadata", {{"resourceVersion", std::to_string(version)}}}, {"status", std::move(status)}};
     const auto done = [this, version, standing = *standing_, generation = plan_.source->generation,
                        is_new_error](const kube::Response& response) {
@@ -80,13 +80,14 @@ class DriverLogic {
       auto stored = response.ok() ? informers::decode_object(plan_.source->kind, response.body)
                                   : failure(kube::describe(response));
       if (stored) {
-        if ((*stored)->version.get() > stored_->version.get()) stored_ = *stored;
+        if ((*stored)->version > stored_->version) stored_ = *stored;
         answered_ = at((*stored)->body, {"status"});
         written_generation_ = generation;
         on_written(standing, is_new_error);
-      } else if (!refused_version_ || version == stored_->version.get()) {
+      } else if (!refused_version_ || version == stored_->version) {
         if (failures_++ == 0 && !refused_version_ && response.status != 404 && response.status != 0) {
-          spdlog::warn("{} {}: cannot write its status: {}", resource().kind, plan_.source->name, stored.error());
+          spdlog::warn("{} {}: cannot write its status: {}", resource().kind, plan_.source->name,
+                       stored.error().message());
         }
         retry_at_ = now() + back_off(context_->transport, failures_);
       }
@@ -99,7 +100,7 @@ class DriverLogic {
                             kube::Lane::urgent, self_.later(done));
   }
 
-  void on_written(const rules::Standing& standing, bool is_new_error) {
+  void on_written(const rules::DriverStatus& standing, bool is_new_error) {
     if (is_new_error || !sent_ || sent_->state != standing.state) {
       spdlog::log(standing.error ? spdlog::level::warn : spdlog::level::info, "{} {}: {}: {}", resource().kind,
                   plan_.source->name, standing.state, standing.message);
@@ -113,13 +114,13 @@ class DriverLogic {
   Self<DriverActor> self_;
   ContextPtr context_;
   OwnershipActor ownership_;
-  rules::DriverPlan plan_;
+  rules::DriverFindings plan_;
   rules::Progress progress_;
-  std::optional<rules::Standing> standing_;
+  std::optional<rules::DriverStatus> standing_;
   std::optional<std::pair<rules::DriverViewPtr, bool>> told_ready_;
 
   rules::ObjectPtr stored_;  // the newer of the watch's and the last answer
-  std::optional<rules::Standing> sent_;
+  std::optional<rules::DriverStatus> sent_;
   Json answered_;
   std::optional<std::uint64_t> refused_version_;  // a newer one from the watch ends the back-off
   std::int64_t written_generation_ = 0;

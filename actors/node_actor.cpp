@@ -1,8 +1,8 @@
 #include "actors/node_pods.hpp"
-#include "kube/paths.hpp"
-#include "rules/flight.hpp"
-#include "rules/names.hpp"
-#include "rules/slot_claim.hpp"
+#include "kube/model/resource.hpp"
+#include "rules/model/names.hpp"
+#include "rules/model/upgrade_record.hpp"
+#include "rules/upgrade/slot_claim.hpp"
 
 namespace gpufleet::actors {
 namespace {
@@ -10,7 +10,7 @@ namespace {
 using rules::UpgradeState;
 
 UpgradeState state_of(const rules::Node& node) {
-  return rules::upgrade_state_from(node.labels.get(rules::label::upgrade_state));
+  return node.upgrade_state();
 }
 
 /// The only writer of one Node, with one request at a time. rules::next_step decides; this sends and reports.
@@ -56,7 +56,7 @@ class NodeLogic {
 
   void adopt(rules::NodePtr node) {
     // At an equal version the informer's copy wins: heartbeats advance only that one.
-    if (facts_.node && node->version.get() < facts_.node->version.get()) return;
+    if (facts_.node && node->version < facts_.node->version) return;
     if (!facts_.node || state_of(*node) != state_of(*facts_.node)) {
       if (facts_.node) context_->metrics.state_left(state_of(*facts_.node), now() - state_entered_);
       state_entered_ = now();
@@ -191,7 +191,7 @@ class NodeLogic {
       return false;
     }
     failures_ = 0;
-    if (answer->version.get() > facts_.node->version.get()) adopt(answer);
+    if (answer->version > facts_.node->version) adopt(answer);
     return true;
   }
 
@@ -204,11 +204,11 @@ class NodeLogic {
     spdlog::log(state == UpgradeState::failed ? spdlog::level::warn : spdlog::level::info, "node {}: {}{}{}", node.name,
                 state == UpgradeState::none ? "back in service" : rules::name_of(state), reason.empty() ? "" : ": ",
                 reason);
-    const auto flight = rules::Flight::of(before);
-    if (!flight) return;
-    if (state == UpgradeState::failed) context_->metrics.upgrade_failed(flight->slot);
+    const auto* record = before.annotations.upgrade_record();
+    if (!record) return;
+    if (state == UpgradeState::failed) context_->metrics.upgrade_failed(record->slot);
     if (!rules::in_flight(state))
-      context_->metrics.upgrade_finished(flight->slot, flight->mode == rules::Flight::Mode::in_place);
+      context_->metrics.upgrade_finished(record->slot, record->mode == rules::UpgradeRecord::Mode::in_place);
   }
 
   /// It is repeated until the outcome is certain, so that it cannot apply after the slot has gone.
@@ -253,7 +253,7 @@ class NodeLogic {
     const rules::NodeReport report =
         claim_.report(facts_, {.deleting_pod = doomed_pod_ != nullptr,
                                .backing_off = now() < std::max(resume_at_, ask_again_at_),
-                               .blocking_budget = pods_ ? std::optional(pods_->blocking_budget()) : std::nullopt});
+                               .blocking_pdb = pods_ ? std::optional(pods_->blocking_pdb()) : std::nullopt});
     if (!report.wants_slot) queue_reason_.clear();
     const std::string own = facts_.assignment.driver ? facts_.assignment.driver->id : "";
     const auto exists = [this](const std::string& driver) { return upgraders_->contains(driver); };

@@ -1,7 +1,7 @@
 #include "actors/node_pods.hpp"
 
-#include "kube/paths.hpp"
-#include "rules/eviction.hpp"
+#include "kube/model/resource.hpp"
+#include "rules/upgrade/eviction.hpp"
 
 namespace gpufleet::actors {
 
@@ -14,7 +14,7 @@ NodePods::NodePods(Self<NodeActor> self, ContextPtr context, const rules::Node& 
       retry_(context_->transport) {
   informers::WorkloadReader::Query query{.node = node.name,
                                          .check_all_daemon_sets = depth == rules::PodRead::for_drain};
-  if (depth != rules::PodRead::fresh) query.not_before = node.version.get();
+  if (depth != rules::PodRead::fresh) query.not_before = node.version;
   subscription_ = context_->workloads->read(
       query, self_.later(while_alive([this](Result<informers::Workloads> answer) { on_list(std::move(answer)); })));
 }
@@ -27,7 +27,7 @@ void NodePods::describe_to(rules::NodeContext& context) const {
 }
 
 void NodePods::on_list(Result<informers::Workloads> answer) {
-  read_error_ = answer ? "" : answer.error();
+  read_error_ = answer ? "" : answer.error().message();
   if (answer) {
     workloads_ = std::move(*answer);
     std::erase_if(refusals_, [&](const auto& refusal) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/shell.hpp"
-#include "rules/node_step.hpp"
+#include "rules/upgrade/node_step.hpp"
 
 namespace gpufleet::actors {
 
@@ -15,7 +15,7 @@ class NodePods {
   rules::PodRead depth() const { return depth_; }
   void describe_to(rules::NodeContext& context) const;
   /// As "namespace/name", or empty.
-  std::string blocking_budget() const { return refusals_.empty() ? "" : refusals_.begin()->second.budget; }
+  std::string blocking_pdb() const { return refusals_.empty() ? "" : refusals_.begin()->second.budget; }
 
   void follow() { subscription_->follow(); }
   /// Sends the evictions that are neither under way, accepted nor backing off.

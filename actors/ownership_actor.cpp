@@ -52,7 +52,7 @@ class OwnershipLogic {
   }
 
   void on(const RollBack& message) {
-    fleet_.roll_back(message.driver, message.revision);
+    fleet_.roll_back(message.driver, message.spec_hash);
     changed();
   }
 
@@ -61,7 +61,7 @@ class OwnershipLogic {
  private:
   struct Pool {
     DaemonSetActor actor;
-    rules::PoolPlanPtr plan;
+    rules::DaemonSetChangePtr plan;
   };
   using Expected = std::map<std::string, std::vector<rules::NodeEpoch>>;  // by driver
 
@@ -128,7 +128,7 @@ class OwnershipLogic {
     // After a gap in a watch, no slot is granted until all that changed in it has been counted.
     if (!change.reassigned && granting_) return situation;
     const rules::Assignment& assignment = situation.facts.assignment;
-    for (const auto* driver : {assignment.driver.get(), assignment.lender.get(), change.former_driver.get()}) {
+    for (const auto* driver : {assignment.driver.get(), assignment.slot_owner.get(), change.former_driver.get()}) {
       auto& ids = situation.expected_by;
       if (driver == nullptr || !upgraders_->contains(driver->id)) continue;
       if (std::find(ids.begin(), ids.end(), driver->id) != ids.end()) continue;
@@ -174,19 +174,20 @@ class OwnershipLogic {
   }
 
   void export_figures(bool pools_changed) {
-    if (pools_changed) toolkit_ = fleet_.toolkit();
+    if (pools_changed) dtk_ = fleet_.dtk();
     const rules::FleetSummary& summary = fleet_.summary();
-    const metrics::ClusterFigures figures{.gpu_nodes = summary.gpu_nodes,
-                                          .unowned_nodes = summary.unowned_nodes,
-                                          .conflicting_nodes = summary.conflicting_nodes,
-                                          .ownership_failed = summary.verdict.freeze != rules::Verdict::Freeze::none,
-                                          .has_feature_labels = summary.has_feature_labels,
-                                          .openshift = toolkit_.openshift,
-                                          .toolkit_wanted = toolkit_.wanted,
-                                          .toolkit_image_stream_missing = toolkit_.image_stream_missing,
-                                          .toolkit_rhcos_tags_missing = toolkit_.rhcos_tags_missing,
-                                          .toolkit_nfd_too_old = toolkit_.nfd_too_old,
-                                          .toolkit_image_stream_broken = toolkit_.image_stream_broken};
+    const metrics::ClusterFigures figures{
+        .gpu_nodes = summary.gpu_nodes,
+        .unowned_nodes = summary.unowned_nodes,
+        .conflicting_nodes = summary.conflicting_nodes,
+        .ownership_failed = summary.conflict.freeze != rules::OwnershipConflict::Freeze::none,
+        .has_feature_labels = summary.has_feature_labels,
+        .openshift = dtk_.openshift,
+        .dtk_wanted = dtk_.wanted,
+        .dtk_image_stream_missing = dtk_.image_stream_missing,
+        .dtk_rhcos_tags_missing = dtk_.rhcos_tags_missing,
+        .dtk_nfd_too_old = dtk_.nfd_too_old,
+        .dtk_image_stream_broken = dtk_.image_stream_broken};
     if (std::exchange(figures_, figures) != figures) context_->metrics.set_cluster(figures);
   }
 
@@ -205,7 +206,7 @@ class OwnershipLogic {
   std::map<std::string, rules::DriverViewPtr> views_;  // as last sent to those
   std::map<std::string, Pool> pools_;
 
-  rules::ToolkitFacts toolkit_;
+  rules::DriverToolkitFacts dtk_;
   std::optional<metrics::ClusterFigures> figures_;
 };
 

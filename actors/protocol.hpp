@@ -6,8 +6,8 @@
 #include <caf/typed_actor.hpp>
 
 #include "informers/workloads.hpp"
-#include "rules/fleet.hpp"
-#include "rules/ledger.hpp"
+#include "rules/admission/upgrade_budget.hpp"
+#include "rules/fleet/fleet.hpp"
 
 namespace gpufleet::actors {
 
@@ -47,7 +47,7 @@ using NodeActor = Accepts<Situation, Grant, Wait, Freshness, Retire, Resume>;
 
 /// The driver's spec, standing and source object.
 struct Planned {
-  rules::DriverPlan plan;
+  rules::DriverFindings plan;
 };
 /// From the driver's upgrade actor.
 struct Progressed {
@@ -97,7 +97,7 @@ struct Situation {
 
 /// What a pool's DaemonSet should be, and who must be quiet before its digest changes.
 struct PoolPlanned {
-  rules::PoolPlanPtr plan;
+  rules::DaemonSetChangePtr plan;
   UpgradeActor upgrader;  // may be null
 };
 using DaemonSetActor = Accepts<PoolPlanned, Resume>;
@@ -130,11 +130,11 @@ using RolloutActor = Accepts<RolloutInputs, Report, Departure, PermitRefused, Fr
 
 /// No write of this plan's DaemonSet is under way, and the plan shows the outcome of the last.
 struct PoolAtRest {
-  rules::PoolPlanPtr plan;
+  rules::DaemonSetChangePtr plan;
 };
 /// The server refused the plan's write. An empty cause asks for another try.
 struct PoolRefused {
-  rules::PoolPlanPtr plan;
+  rules::DaemonSetChangePtr plan;
   std::string cause;
 };
 /// An NVIDIADriver's state.
@@ -145,7 +145,7 @@ struct DriverReady {
 /// Return the driver's DaemonSets to the last template that every node ran, while this is its revision.
 struct RollBack {
   std::string driver;
-  std::string revision;
+  rules::SpecHash spec_hash;
 };
 using OwnershipActor = Accepts<Updates, Freshness, PoolAtRest, PoolRefused, DriverReady, RollBack, Ping, Resume>;
 

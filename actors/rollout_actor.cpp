@@ -1,7 +1,7 @@
 // The one actor for all RolloutPolicies. It permits the slots of governed drivers and writes the policies' status.
 
 #include "actors/rollout_writer.hpp"
-#include "kube/paths.hpp"
+#include "kube/model/resource.hpp"
 #include "rules/rollout/rollout.hpp"
 
 namespace gpufleet::actors {
@@ -127,7 +127,7 @@ class RolloutKeeper {
     for (const auto& permit : decisions.permits) {
       tell(upgraders_.at(permit.driver).actor, Permit{{permit.node->uid, permit.epoch}});
     }
-    for (const auto& driver : decisions.roll_backs) tell(ownership_, RollBack{driver->id, driver->revision});
+    for (const auto& driver : decisions.roll_backs) tell(ownership_, RollBack{driver->id, driver->spec_hash});
     for (const auto& notice : decisions.events) announce(*notice.policy, notice.event);
     wake_at(decisions.wake, now);
     if (publish_now || decisions.store_now) publish_statuses(now);
@@ -147,7 +147,7 @@ class RolloutKeeper {
   void announce(const rules::Object& policy, const rules::Event& event) const {
     spdlog::log(event.warning ? spdlog::level::warn : spdlog::level::info, "RolloutPolicy {}: {}: {}", policy.name,
                 event.reason, event.message);
-    const auto resource = kube::resource_of(rules::Kind::rollout_policy);
+    const auto resource = rules::rollout_policies;
     context_->emit({std::string(resource.api_version), std::string(resource.kind), policy.name, policy.uid}, event);
   }
 

@@ -1,6 +1,6 @@
 #include "actors/rollout_writer.hpp"
 
-#include "kube/paths.hpp"
+#include "kube/model/resource.hpp"
 
 namespace gpufleet::actors {
 namespace {
@@ -29,7 +29,7 @@ bool RolloutStatusWriter::observe(const rules::ObjectPtr& policy) {
 }
 
 bool RolloutStatusWriter::adopt(const rules::ObjectPtr& policy) {
-  if (policy->version.get() <= live_->version.get()) return false;
+  if (policy->version <= live_->version) return false;
   live_ = policy;
   return true;
 }
@@ -47,10 +47,10 @@ void RolloutStatusWriter::write() {
   sent_ = wanted_;
   kube::Request request;
   request.method = "PATCH";
-  request.path = kube::resource_of(rules::Kind::rollout_policy).path({}, live_->name) + "/status";
+  request.path = rules::rollout_policies.path({}, live_->name) + "/status";
   request.content_type = kube::merge_patch_type;
   // The precondition keeps a write that was given up for lost from undoing a later one.
-  request.body = to_text({{"metadata", {{"resourceVersion", std::to_string(live_->version.get())}}},
+  request.body = to_text({{"metadata", {{"resourceVersion", std::to_string(live_->version)}}},
                           {"status", replacing_patch(stored, wanted_)}});
   busy_ = true;
   context_->gateway->send(std::move(request), kube::Lane::urgent,
@@ -61,7 +61,7 @@ void RolloutStatusWriter::write() {
 
 void RolloutStatusWriter::answered(const kube::Response& response) {
   busy_ = false;
-  const auto policy = response.ok() ? informers::decode_object(rules::Kind::rollout_policy, response.body)
+  const auto policy = response.ok() ? informers::decode_object(rules::rollout_policies, response.body)
                                     : Result<rules::ObjectPtr>(failure(kube::describe(response)));
   if (policy && (*policy)->uid == live_->uid) {
     failures_ = 0;
@@ -73,7 +73,7 @@ void RolloutStatusWriter::answered(const kube::Response& response) {
   }
   // After a conflict the watch brings the newer policy, and after a 404 the news that it is gone.
   if (!policy && response.status != 409 && response.status != 404) {
-    spdlog::warn("cannot write the status of RolloutPolicy {}: {}", live_->name, policy.error());
+    spdlog::warn("cannot write the status of RolloutPolicy {}: {}", live_->name, policy.error().message());
   }
   retry_.set(self_, back_off(context_->transport, ++failures_), [this] { write(); });
 }

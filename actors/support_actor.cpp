@@ -1,6 +1,6 @@
 #include "actors/shell.hpp"
-#include "kube/paths.hpp"
-#include "rules/support.hpp"
+#include "kube/model/resource.hpp"
+#include "rules/applier/drift.hpp"
 
 namespace gpufleet::actors {
 namespace {
@@ -25,7 +25,7 @@ class SupportLogic {
     for (const auto& update : message.updates) {
       const auto& object = std::get<rules::ObjectPtr>(update.object);
       Item& item = items_[{object->kind, object->name}];
-      const bool current = !item.live || object->version.get() >= item.live->version.get();
+      const bool current = !item.live || object->version >= item.live->version;
       if (update.gone ? item.live && item.live->uid == object->uid : current)
         item.live = update.gone ? nullptr : object;
       item.watched = !update.gone;
@@ -44,7 +44,7 @@ class SupportLogic {
   void on(const Ping& /*ping*/) {}
 
  private:
-  using Key = std::pair<rules::Kind, std::string>;
+  using Key = std::pair<kube::Resource, std::string>;
   struct Pool {
     std::shared_ptr<const rules::Rendered> rendered;
     std::function<void(Result<void>)> done;
@@ -73,12 +73,12 @@ class SupportLogic {
       for (const auto& [kind, wanted] : pool.rendered->support) {
         const Key key{kind, text_at(wanted, {"metadata", "name"})};
         // The server refuses a binding to a role that it does not have yet. Roles are listed first.
-        const bool binds = kind == rules::Kind::role_binding || kind == rules::Kind::cluster_role_binding;
+        const bool binds = kind == kube::role_bindings || kind == kube::cluster_role_bindings;
         if ((binds && !(outcome && *outcome)) || ensure(key, wanted)) continue;
         if (const std::string& error = items_[key].error; !error.empty()) outcome = failure(error);
         if (outcome && *outcome) outcome.reset();
       }
-      const auto text = [](const Result<void>& result) { return result ? "" : result.error(); };
+      const auto text = [](const Result<void>& result) { return result ? "" : result.error().message(); };
       if (outcome && (!pool.told || text(*pool.told) != text(*outcome))) pool.done(pool.told.emplace(*outcome));
     }
     std::erase_if(items_,
@@ -99,13 +99,12 @@ class SupportLogic {
     item.busy = true;
     item.sent = wanted;
     item.stored = nullptr;
-    context_->gateway->send({.method = "PATCH",
-                             .path = kube::resource_of(key.first).path(context_->operator_namespace, key.second) +
-                                     "?fieldManager=gpufleet&force=true",
-                             .body = to_text(wanted),
-                             .content_type = kube::apply_patch_type},
-                            kube::Lane::urgent,
-                            self_.later([this, key](const kube::Response& response) { on_applied(key, response); }));
+    context_->gateway->send(
+        {.method = "PATCH",
+         .path = key.first.path(context_->operator_namespace, key.second) + "?fieldManager=gpufleet&force=true",
+         .body = to_text(wanted),
+         .content_type = kube::apply_patch_type},
+        kube::Lane::urgent, self_.later([this, key](const kube::Response& response) { on_applied(key, response); }));
     return false;
   }
 
@@ -115,14 +114,14 @@ class SupportLogic {
     const auto stored =
         response.ok() ? informers::decode_object(key.first, response.body) : failure(kube::describe(response));
     if (stored) {
-      if (!item.live || (*stored)->version.get() > item.live->version.get()) item.live = *stored;
+      if (!item.live || (*stored)->version > item.live->version) item.live = *stored;
       item.stored = (*stored)->body;
       item.error.clear();
       failures_ = 0;
     } else {
       // Trouble that passes by itself is no error of the driver's.
       const bool refused = response.status >= 400 && response.status < 500 && response.status != 429;
-      const std::string error = fmt::format("{} {}: {}", kube::resource_of(key.first).kind, key.second, stored.error());
+      const std::string error = fmt::format("{} {}: {}", key.first.kind, key.second, stored.error().message());
       if (refused && std::exchange(item.error, error) != error) spdlog::warn("cannot write {}", error);
       item.backing_off = true;
       if (!alarm_.is_set()) alarm_.set(self_, back_off(context_->transport, ++failures_), [this] { retry(); });

@@ -12,13 +12,12 @@ struct ApproveOptions : ClusterOptions {
 Result<int> approve_stages(Cluster& cluster, const ApproveOptions& options) {
   const auto policies = find_policies(cluster, options.policies);
   if (!policies) return failure(policies.error());
-  const kube::Resource resource = kube::resource_of(rules::Kind::rollout_policy);
+  const kube::Resource resource = rules::rollout_policies;
   Outcomes outcomes(options.output);
   bool tried = false;
   for (const Json& policy : *policies) {
     const std::string name = text_at(policy, {"metadata", "name"});
-    const auto patch = rules::rollout::approval_patch({.name = name, .version = rules::Version(), .body = policy},
-                                                      bare_name(options.driver));
+    const auto patch = rules::rollout::approval_patch({.name = name, .body = policy}, bare_name(options.driver));
     if (!patch && options.policies.empty()) continue;
     tried = true;
     outcomes.add(resource, name, "approved",

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "rules/basics.hpp"
+#include "base/time.hpp"
 
 namespace gpufleet::cli {
 

@@ -4,7 +4,7 @@
 
 #include "cli/common/feed.hpp"
 #include "cli/common/reports.hpp"
-#include "rules/plan/explanation.hpp"
+#include "reports/explanation.hpp"
 
 namespace gpufleet::cli {
 namespace {
@@ -18,17 +18,17 @@ Result<int> explain(Cluster& cluster, const ExplainOptions& options) {
   const std::string home = cluster.operator_namespace(options.namespace_name);
   const auto updates = Feed(cluster, home).list();
   if (!updates) return failure(updates.error());
-  rules::plan::Survey survey(home, rules::plan::unknown_manager_image);
+  reports::ClusterSnapshot snapshot(home, reports::unknown_manager_image);
   bool exists = false;
   for (const rules::Update& update : *updates) {
     const auto* node = std::get_if<rules::NodePtr>(&update.object);
     exists = exists || (node != nullptr && (*node)->name == name);
-    survey.apply(update);
+    snapshot.apply(update);
   }
   if (!exists) return failure(fmt::format("there is no node {:?}", name));
-  survey.resolve();
+  snapshot.resolve();
   const WallTime now = cluster.transport().wall_now();
-  const Json node = rules::plan::explain_node(survey, name, now);
+  const Json node = reports::explain_node(snapshot, name, now);
   std::cout << (options.output.empty() ? explanation_page(node, Terminal::of_stdout(), now).text()
                                        : serialise(node, options.output));
   return 0;

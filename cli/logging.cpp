@@ -3,7 +3,9 @@
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
-#include "kube/text.hpp"
+#include "base/json.hpp"
+#include "base/time.hpp"
+#include "kube/yaml/text.hpp"
 
 namespace gpufleet::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <spdlog/formatter.h>
 
-#include "rules/basics.hpp"
+#include "base/result.hpp"
 
 namespace gpufleet::cli {
 

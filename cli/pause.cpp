@@ -1,4 +1,5 @@
 #include "cli/common/actions.hpp"
+#include "rules/model/resources.hpp"
 
 namespace gpufleet::cli {
 namespace {
@@ -24,7 +25,7 @@ Result<int> pause_rollouts(Cluster& cluster, const PauseOptions& options) {
   for (const Json& policy : *policies) set_paused(cluster, policy, true, outcomes);
   const auto covers_all = [](const Json& policy) { return at(policy, {"spec", "drivers"}).empty(); };
   if (options.policies.empty() && std::none_of(policies->begin(), policies->end(), covers_all)) {
-    const kube::Resource resource = kube::resource_of(rules::Kind::rollout_policy);
+    const kube::Resource resource = rules::rollout_policies;
     outcomes.add(resource, pause_policy_name, "created", create_pause_policy(cluster, resource));
   }
   return outcomes.finish();

@@ -4,8 +4,8 @@
 
 #include "cli/common/feed.hpp"
 #include "cli/common/manifests.hpp"
+#include "cli/common/node_workloads.hpp"
 #include "cli/common/reports.hpp"
-#include "cli/common/tenants.hpp"
 #include "informers/watcher.hpp"
 
 namespace gpufleet::cli {
@@ -33,8 +33,8 @@ std::string deployed_manager_image(Cluster& cluster, const std::string& home) {
 std::string manager_image_for(Cluster& cluster, const std::string& home, const std::vector<rules::ObjectPtr>& objects,
                               std::vector<std::string>& notes) {
   const auto relies_on_it = [](const rules::ObjectPtr& object) {
-    if (object->kind == rules::Kind::nvidia_driver) return text_at(object->body, {"spec", "manager", "image"}).empty();
-    return object->kind == rules::Kind::cluster_policy &&
+    if (object->kind == rules::nvidia_drivers) return text_at(object->body, {"spec", "manager", "image"}).empty();
+    return object->kind == rules::cluster_policies &&
            rules::read_cluster_settings(*object).mode == rules::Mode::cluster_policy &&
            text_at(object->body, {"spec", "driver", "manager", "image"}).empty();
   };
@@ -42,28 +42,28 @@ std::string manager_image_for(Cluster& cluster, const std::string& home, const s
   for (const rules::ObjectPtr& object : objects) {
     if (relies_on_it(object)) reliant.insert(object->uid);
   }
-  if (reliant.empty()) return rules::plan::unknown_manager_image;
+  if (reliant.empty()) return reports::unknown_manager_image;
   if (std::string image = deployed_manager_image(cluster, home); !image.empty()) return image;
   notes.emplace_back(
       "the controller's DRIVER_MANAGER_IMAGE cannot be read from its Deployment, and is taken to be "
       "the one that runs now; --manager-image sets it");
   for (const rules::ObjectPtr& object : objects) {
-    if (object->kind != rules::Kind::daemon_set || !reliant.contains(rules::LiveSet(object).controller_uid)) continue;
-    if (std::string image = rules::plan::manager_image_of(*object); !image.empty()) return image;
+    if (object->kind != kube::daemon_sets || !reliant.contains(rules::DriverDaemonSet(object).controller_uid)) continue;
+    if (std::string image = reports::manager_image_of(*object); !image.empty()) return image;
   }
-  return rules::plan::unknown_manager_image;
+  return reports::unknown_manager_image;
 }
 
 /// Asks only for the metadata of the Secrets that the files' drivers name.
 std::set<std::string> missing_secrets(Cluster& cluster, const std::string& home, const AppliedManifests& applied,
                                       std::vector<std::string>& notes) {
   std::set<std::string> named;
-  for (const rules::ObjectPtr& object : applied.objects) named.merge(rules::plan::secrets_named_by(object));
+  for (const rules::ObjectPtr& object : applied.objects) named.merge(reports::secrets_named_by(object));
   std::set<std::string> missing;
   for (const std::string& name : named) {
     if (applied.secrets.contains(name)) continue;
-    const kube::Response response = cluster.send(
-        {.path = kube::resource_of(rules::Kind::secret).path(home, name), .accept = informers::metadata_type});
+    const kube::Response response =
+        cluster.send({.path = kube::secrets.path(home, name), .accept = informers::metadata_type});
     if (response.status == 404) {
       missing.insert(name);
     } else if (!response.ok()) {
@@ -91,12 +91,12 @@ Result<Json> plan_of(Cluster& cluster, const PlanOptions& options) {
   }
   const std::string manager =
       options.manager_image.empty() ? manager_image_for(cluster, home, objects, notes) : options.manager_image;
-  rules::plan::Survey survey(home, manager, missing_secrets(cluster, home, *applied, notes));
-  for (const rules::Update& update : *updates) survey.apply(update);
+  reports::ClusterSnapshot snapshot(home, manager, missing_secrets(cluster, home, *applied, notes));
+  for (const rules::Update& update : *updates) snapshot.apply(update);
   const auto tenants = [&](const std::set<std::string>& nodes, bool draining) {
-    return read_tenants(cluster, nodes, draining, notes);
+    return read_node_workloads(cluster, nodes, draining, notes);
   };
-  auto plan = rules::plan::make_plan(survey, applied->objects, tenants, cluster.transport().wall_now());
+  auto plan = reports::make_plan(snapshot, applied->objects, tenants, cluster.transport().wall_now());
   for (const std::string& note : notes) {
     if (plan) (*plan)["notes"].push_back(note);
   }

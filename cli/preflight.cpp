@@ -4,8 +4,8 @@
 
 #include <future>
 
-#include "kube/lease.hpp"
-#include "kube/paths.hpp"
+#include "kube/lease/elector.hpp"
+#include "kube/model/resource.hpp"
 
 namespace gpufleet::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include "cli/doorbell.hpp"
 #include "cli/probes.hpp"
 #include "cli/service.hpp"
-#include "kube/transport.hpp"
+#include "kube/http/transport.hpp"
 
 namespace gpufleet::cli {
 

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "rules/basics.hpp"
+#include "base/time.hpp"
 
 namespace gpufleet::cli {
 

@@ -1,4 +1,4 @@
-#include "rules/render/render.hpp"
+#include "rules/driver/render/render.hpp"
 
 #include <fmt/format.h>
 
@@ -6,9 +6,9 @@
 
 #include "cli/command.hpp"
 #include "cli/common/manifests.hpp"
-#include "kube/documents.hpp"
-#include "kube/paths.hpp"
-#include "rules/names.hpp"
+#include "kube/model/resource.hpp"
+#include "kube/yaml/documents.hpp"
+#include "rules/model/names.hpp"
 
 namespace gpufleet::cli {
 namespace {
@@ -40,7 +40,7 @@ Result<rules::Platform> platform_to_render(const RenderOptions& options) {
   for (const auto& [flag, value] : {std::pair("--os", platform.os_id + platform.os_version),
                                     std::pair("--kernel", platform.kernel), std::pair("--rhcos", platform.rhcos)}) {
     if (const auto checked = rules::check_label_value(value); !checked)
-      return failure(fmt::format("{}: give it as the node's label has it: {}", flag, checked.error()));
+      return failure(fmt::format("{}: give it as the node's label has it: {}", flag, checked.error().message()));
   }
   return platform;
 }
@@ -53,12 +53,11 @@ class OfflineRenderer {
 
   /// A later object of the same kind and name replaces an earlier one. Kinds that no driver reads are skipped.
   void add(const kube::Document& document) {
-    using rules::Kind;
     const std::string kind_name = text_at(document.value, {"kind"});
     if (kind_name.empty()) mistakes.push_back(document.locate("kind: is required"));
-    for (const Kind kind : {Kind::nvidia_driver, Kind::cluster_policy, Kind::config_map, Kind::secret,
-                            Kind::cluster_version, Kind::proxy, Kind::image_stream}) {
-      if (kube::resource_of(kind).kind == kind_name) return add_object(kind, document);
+    for (const kube::Resource& kind : {rules::nvidia_drivers, rules::cluster_policies, kube::config_maps, kube::secrets,
+                                       kube::cluster_versions, kube::proxies, kube::image_streams}) {
+      if (kind.kind == kind_name) return add_object(kind, document);
     }
     if (!kind_name.empty() && text_at(document.value, {"apiVersion"}).starts_with("nvidia.com/"))
       notes.push_back(
@@ -74,7 +73,7 @@ class OfflineRenderer {
                     settings.mode == rules::Mode::cluster_policy);
     }
     for (const auto& [name, driver] : drivers_) {
-      const bool serves = settings.mode == rules::Mode::nvidia_drivers;
+      const bool serves = settings.mode == rules::Mode::nvidia_driver;
       if (!serves) notes.push_back(driver.document.locate("kind: the ClusterPolicy turns NVIDIADrivers off"));
       if (serves && text_at(driver.document.value, {"metadata", "uid"}).empty())
         notes.push_back(driver.document.locate("metadata.uid: not given, so the DaemonSet's name will end otherwise"));
@@ -94,7 +93,7 @@ class OfflineRenderer {
     rules::ObjectPtr object;
   };
 
-  void add_object(rules::Kind kind, const kube::Document& document) {
+  void add_object(const kube::Resource& kind, const kube::Document& document) {
     auto object = std::make_shared<rules::Object>();
     object->kind = kind;
     object->body = document.value;
@@ -103,13 +102,13 @@ class OfflineRenderer {
     if (object->uid.empty()) object->uid = "00000000-0000-0000-0000-000000000000";
     if (object->name.empty()) mistakes.push_back(document.locate("metadata.name: is required, as a string"));
 
-    if (kind == rules::Kind::nvidia_driver || kind == rules::Kind::cluster_policy) {
+    if (kind == rules::nvidia_drivers || kind == rules::cluster_policies) {
       check_envelope(kind, document);
-      (kind == rules::Kind::nvidia_driver ? drivers_ : policies_)[object->name] = {document, object};
+      (kind == rules::nvidia_drivers ? drivers_ : policies_)[object->name] = {document, object};
       return;
     }
     const std::string space = text_at(document.value, {"metadata", "namespace"});
-    const bool local = kind == rules::Kind::config_map || kind == rules::Kind::secret;
+    const bool local = kind == kube::config_maps || kind == kube::secrets;
     if (local && !space.empty() && space != context_.operator_namespace) {
       notes.push_back(document.locate("metadata.namespace: skipped, as --namespace is " + context_.operator_namespace));
       return;
@@ -117,8 +116,8 @@ class OfflineRenderer {
     context_.objects[{kind, object->name}] = object;
   }
 
-  void check_envelope(rules::Kind kind, const kube::Document& document) {
-    const std::string_view api_version = kube::resource_of(kind).api_version;
+  void check_envelope(const kube::Resource& kind, const kube::Document& document) {
+    const std::string_view api_version = kind.api_version;
     if (text_at(document.value, {"apiVersion"}) != api_version)
       mistakes.push_back(document.locate(fmt::format("apiVersion: must be {}", api_version)));
     for (const auto& member : document.value.items()) {
@@ -131,12 +130,13 @@ class OfflineRenderer {
   void render_driver(const rules::Driver& driver, const kube::Document& document, bool serves) {
     std::vector<std::string> problems = driver.unknown_fields;
     if (!driver.selector_problem.empty()) problems.push_back(driver.selector_problem);
-    if (!driver.policy) problems.push_back(driver.policy.error());
+    if (!driver.policy) problems.push_back(driver.policy.error().message());
     for (const auto* spec : {&driver.spec, &driver.vgpu_manager}) {
       Result<void> outcome;
       if (!*spec) outcome = failure(spec->error());
       if (serves && *spec && **spec) outcome = render_pool(***spec);
-      if (!outcome && (problems.empty() || problems.back() != outcome.error())) problems.push_back(outcome.error());
+      if (!outcome && (problems.empty() || problems.back() != outcome.error().message()))
+        problems.push_back(outcome.error().message());
     }
     for (const std::string& problem : problems) mistakes.push_back(document.locate(problem));
     if (!serves) return;
@@ -147,7 +147,7 @@ class OfflineRenderer {
   Result<void> render_pool(const rules::DriverSpec& spec) {
     const auto key = rules::pool_key(spec, platform_, context_);
     if (!key) {
-      return failure(key.error().find(rules::label::kernel) != std::string::npos
+      return failure(key.error().message().find(rules::label::kernel) != std::string::npos
                          ? "spec: a precompiled driver needs --kernel"
                          : "spec: on OpenShift a driver needs --rhcos");
     }
@@ -155,8 +155,8 @@ class OfflineRenderer {
     const auto rendered =
         rules::render(spec, *key, first_name.empty() ? rules::daemon_set_name(spec, *key) : first_name, context_);
     if (!rendered) {
-      const bool absent = rendered.error().find("is not found in namespace") != std::string::npos;
-      return failure(rendered.error() + (absent ? " (here, add it with -f)" : ""));
+      const bool absent = rendered.error().message().find("is not found in namespace") != std::string::npos;
+      return failure(rendered.error().message() + (absent ? " (here, add it with -f)" : ""));
     }
     for (const auto& [kind, object] : rendered->support) {
       if (std::find(objects.begin(), objects.end(), object) == objects.end()) objects.push_back(object);
@@ -186,13 +186,13 @@ void print_rendered(const Json& objects, const std::string& output) {
 int run_render(const RenderOptions& options) {
   const auto platform = platform_to_render(options);
   if (!platform) {
-    fmt::print(stderr, "gpufleet: {}\n", platform.error());
+    fmt::print(stderr, "gpufleet: {}\n", platform.error().message());
     return exit_usage;
   }
   OfflineRenderer renderer(options, *platform);
   const auto documents = read_files(options.files);
   if (!documents) {
-    fmt::print(stderr, "gpufleet: {}\n", documents.error());
+    fmt::print(stderr, "gpufleet: {}\n", documents.error().message());
     return exit_failed;
   }
   for (const kube::Document& document : *documents) renderer.add(document);

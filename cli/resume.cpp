@@ -1,6 +1,7 @@
 #include <iostream>
 
 #include "cli/common/actions.hpp"
+#include "rules/model/resources.hpp"
 
 namespace gpufleet::cli {
 namespace {
@@ -24,7 +25,7 @@ Result<int> resume_rollouts(Cluster& cluster, const ResumeOptions& options) {
   const auto policies = find_policies(cluster, options.policies);
   if (!policies) return failure(policies.error());
   if (policies->empty()) std::cerr << "There is no RolloutPolicy, so nothing is paused.\n";
-  const kube::Resource resource = kube::resource_of(rules::Kind::rollout_policy);
+  const kube::Resource resource = rules::rollout_policies;
   Outcomes outcomes(options.output);
   for (const Json& policy : *policies) {
     if (is_only_a_pause(policy)) {

@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
 #include "cli/common/actions.hpp"
-#include "rules/names.hpp"
-#include "rules/upgrade_state.hpp"
+#include "rules/model/names.hpp"
+#include "rules/model/upgrade_state.hpp"
 
 namespace gpufleet::cli {
 namespace {

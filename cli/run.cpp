@@ -5,7 +5,7 @@
 #include "cli/command.hpp"
 #include "cli/logging.hpp"
 #include "cli/service.hpp"
-#include "kube/text.hpp"
+#include "kube/yaml/text.hpp"
 
 namespace gpufleet::cli {
 namespace {
@@ -30,14 +30,14 @@ std::string run_environment(const char* name) {
 
 Result<Duration> duration_flag(const std::string& flag, const std::string& text, Duration least) {
   const auto value = parse_duration(text);
-  if (!value) return failure(flag + ": " + kube::one_line(value.error()));
+  if (!value) return failure(flag + ": " + kube::one_line(value.error().message()));
   if (*value < least || *value > 24h) return failure(flag + " must be from " + format_duration(least) + " to 24h");
   return *value;
 }
 
 Result<void> apply_run_flags(RunFlags& flags) {
   const auto level = parse_log_level(flags.log_level);
-  if (!level) return failure("--log-level: " + level.error());
+  if (!level) return failure("--log-level: " + level.error().message());
   if (parse_duration(flags.renew_deadline) == Duration{})
     flags.renew_deadline = RunFlags{}.renew_deadline;  // as upstream
   const auto renew_deadline = duration_flag("--leader-lease-renew-deadline", flags.renew_deadline, 2s);
@@ -73,13 +73,13 @@ Result<void> serve_with(ServiceOptions options, kube::Config config) {
 
 int run_controller(RunFlags& flags) {
   if (const auto valid = apply_run_flags(flags); !valid) {
-    std::cerr << "gpufleet: " << valid.error() << "; see 'gpufleet run --help'\n";
+    std::cerr << "gpufleet: " << valid.error().message() << "; see 'gpufleet run --help'\n";
     return exit_usage;
   }
   auto config = kube::load_config(flags.kubeconfig, flags.context);
   const Result<void> outcome = config ? serve_with(flags.service, std::move(*config)) : failure(config.error());
   if (outcome) return 0;
-  spdlog::error("{}", outcome.error());
+  spdlog::error("{}", outcome.error().message());
   return exit_failed;
 }
 

@@ -13,8 +13,8 @@
 #include "cli/doorbell.hpp"
 #include "cli/preflight.hpp"
 #include "cli/probes.hpp"
-#include "kube/curl_transport.hpp"
-#include "kube/lease.hpp"
+#include "kube/http/curl_transport.hpp"
+#include "kube/lease/elector.hpp"
 #include "metrics/http_server.hpp"
 
 namespace gpufleet::cli {

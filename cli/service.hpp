@@ -1,6 +1,7 @@
 #pragma once
 
-#include "kube/config.hpp"
+#include "base/time.hpp"
+#include "kube/auth/config.hpp"
 
 namespace gpufleet::cli {
 

@@ -5,12 +5,12 @@
 
 #include "cli/common/feed.hpp"
 #include "cli/common/reports.hpp"
-#include "rules/plan/progress.hpp"
+#include "reports/progress.hpp"
 
 namespace gpufleet::cli {
 namespace {
 
-using rules::plan::Ending;
+using reports::Ending;
 
 constexpr Duration frame_time{200};
 /// A failure may be older than the change that mends it, and be gone as soon as the controller has looked.
@@ -72,7 +72,7 @@ class StatusWait {
   StatusWait(bool for_end, Duration timeout, SteadyTime now) : for_end_(for_end), timeout_(timeout), began_(now) {}
 
   std::optional<int> exit_code(const Json& status, bool fresh, SteadyTime now) {
-    const Ending ending = for_end_ && fresh ? rules::plan::ending_of(status) : Ending::none;
+    const Ending ending = for_end_ && fresh ? reports::ending_of(status) : Ending::none;
     if (ending == Ending::complete) return 0;
     if (ending != Ending::stopped) last_hope_ = now;
     if (now - last_hope_ >= (at(status, {"phase"}) == "Error" ? error_grace : failure_grace)) return exit_stopped;
@@ -88,7 +88,7 @@ class StatusWait {
   SteadyTime last_hope_ = began_;
 };
 
-Result<int> follow_status(Cluster& cluster, Feed& feed, rules::plan::Survey& survey, Json status,
+Result<int> follow_status(Cluster& cluster, Feed& feed, reports::ClusterSnapshot& snapshot, Json status,
                           const StatusOptions& options, Duration timeout) {
   const kube::Transport& clock = cluster.transport();
   StatusView view(options);
@@ -108,9 +108,9 @@ Result<int> follow_status(Cluster& cluster, Feed& feed, rules::plan::Survey& sur
     news = feed.take();
     if (news.denied) return failure(news.trouble);
     if (news.updates.empty()) continue;
-    for (const rules::Update& update : news.updates) survey.apply(update);
-    survey.resolve();
-    auto latest = rules::plan::progress_of(survey, options.drivers, clock.wall_now());
+    for (const rules::Update& update : news.updates) snapshot.apply(update);
+    snapshot.resolve();
+    auto latest = reports::progress_of(snapshot, options.drivers, clock.wall_now());
     if (!latest) return failure(latest.error());
     status = std::move(*latest);
   }
@@ -118,16 +118,16 @@ Result<int> follow_status(Cluster& cluster, Feed& feed, rules::plan::Survey& sur
 }
 
 Result<int> show_status(Cluster& cluster, const StatusOptions& options, Duration timeout) {
-  rules::plan::Survey survey(cluster.operator_namespace(options.namespace_name), rules::plan::unknown_manager_image);
-  Feed feed(cluster, survey.operator_namespace());
+  reports::ClusterSnapshot snapshot(cluster.operator_namespace(options.namespace_name), reports::unknown_manager_image);
+  Feed feed(cluster, snapshot.operator_namespace());
   const WallTime now = cluster.transport().wall_now();
   const auto status = feed.list().and_then([&](const std::vector<rules::Update>& updates) {
-    for (const rules::Update& update : updates) survey.apply(update);
-    survey.resolve();
-    return rules::plan::progress_of(survey, options.drivers, now);
+    for (const rules::Update& update : updates) snapshot.apply(update);
+    snapshot.resolve();
+    return reports::progress_of(snapshot, options.drivers, now);
   });
   if (!status) return failure(status.error());
-  if (options.watch || options.wait) return follow_status(cluster, feed, survey, *status, options, timeout);
+  if (options.watch || options.wait) return follow_status(cluster, feed, snapshot, *status, options, timeout);
   std::cout << (options.output.empty() ? status_page(*status, Terminal::of_stdout(), now).text()
                                        : serialise(*status, options.output));
   return 0;
@@ -137,7 +137,7 @@ int run_status(StatusOptions& options) {
   auto timeout = options.timeout.empty() || options.timeout == "0" ? Duration{} : parse_duration(options.timeout);
   if (!options.timeout.empty() && !options.wait && !options.watch) timeout = failure("it needs --wait or --watch");
   if (!timeout) {
-    std::cerr << "gpufleet: --timeout: " << timeout.error() << '\n';
+    std::cerr << "gpufleet: --timeout: " << timeout.error().message() << '\n';
     return exit_usage;
   }
   for (std::string& driver : options.drivers) driver = bare_name(driver);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kube/transport.hpp"
+#include "kube/http/transport.hpp"
 
 namespace gpufleet::informers {
 

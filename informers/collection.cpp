@@ -35,7 +35,7 @@ std::vector<std::string> add_page(Collection& collection, const Page& page) {
     if (added) continue;
     const std::string key = key_of_unparsed(item);
     collection.keep_listed(key);
-    problems.push_back(fmt::format("{}: {}", to_text(key.substr(0, longest_server_message)), added.error()));
+    problems.push_back(fmt::format("{}: {}", to_text(key.substr(0, longest_server_message)), added.error().message()));
   }
   return problems;
 }
@@ -60,7 +60,7 @@ Result<WatchEvent> apply_event(Collection& collection, std::string_view line) {
   } else if (type != "ADDED" && type != "MODIFIED") {
     return failure("its type is not ADDED, MODIFIED, DELETED, BOOKMARK or ERROR");
   } else if (const auto stored = collection.put(key, object); !stored) {
-    return failure(fmt::format("{}: {}", to_text(key.substr(0, longest_server_message)), stored.error()));
+    return failure(fmt::format("{}: {}", to_text(key.substr(0, longest_server_message)), stored.error().message()));
   }
   return applied;
 }

@@ -4,8 +4,8 @@
 #include "informers/informers.hpp"
 #include "informers/json_view.hpp"
 #include "informers/shared_labels.hpp"
-#include "kube/paths.hpp"
-#include "rules/names.hpp"
+#include "kube/model/resource.hpp"
+#include "rules/model/names.hpp"
 
 namespace gpufleet::informers {
 namespace {
@@ -66,17 +66,16 @@ Json keys_only(const View& map) {
   return keys;
 }
 
-Json kept_body(rules::Kind kind, const View& object) {
+Json kept_body(const kube::Resource& kind, const View& object) {
   const View metadata = object["metadata"];
-  if (kind == rules::Kind::secret) return {{"metadata", {{"name", metadata["name"].text()}}}};
-  const bool hide_values =
-      kind == rules::Kind::config_map && metadata["labels"][rules::label::support].text() != "true";
+  if (kind == kube::secrets) return {{"metadata", {{"name", metadata["name"].text()}}}};
+  const bool hide_values = kind == kube::config_maps && metadata["labels"][rules::label::support].text() != "true";
   Json body = Json::object();
   object.each_member([&](std::string_view key, const View& value) {
     Json& kept = body[std::string(key)];
     if (key == "metadata") {
       kept = kept_metadata(value);
-    } else if (key == "status" && kind == rules::Kind::daemon_set) {
+    } else if (key == "status" && kind == kube::daemon_sets) {
       kept = {{"observedGeneration", value["observedGeneration"].number()}};
     } else if (hide_values && (key == "data" || key == "binaryData")) {
       kept = keys_only(value);
@@ -85,7 +84,7 @@ Json kept_body(rules::Kind kind, const View& object) {
     }
   });
   // Events have these and the items of a built-in list do not, yet the two must compare equal.
-  const auto resource = kube::resource_of(kind);
+  const auto resource = kind;
   body["apiVersion"] = resource.api_version;
   body["kind"] = resource.kind;
   return body;
@@ -115,7 +114,7 @@ bool has_ready_condition(const View& status) {
   return ready;
 }
 
-Result<rules::NodePtr> node_from(const View& object) {
+Result<std::shared_ptr<rules::Node>> node_from(const View& object) {
   const View metadata = object["metadata"];
   auto labels = checked_labels(metadata);
   if (!labels) return failure(labels.error());
@@ -124,7 +123,7 @@ Result<rules::NodePtr> node_from(const View& object) {
   auto node = std::make_shared<rules::Node>();
   node->name = metadata["name"].text();
   node->uid = metadata["uid"].text();
-  node->version.advance(version_number(metadata["resourceVersion"].text()));
+  node->version = version_number(metadata["resourceVersion"].text());
   node->labels = node_labels(std::move(*labels));
   node->annotations = node_annotations(metadata["annotations"]);
   node->unschedulable = object["spec"]["unschedulable"].flag();
@@ -133,14 +132,14 @@ Result<rules::NodePtr> node_from(const View& object) {
   return node;
 }
 
-Result<rules::ObjectPtr> object_from(rules::Kind kind, const View& object) {
+Result<std::shared_ptr<rules::Object>> object_from(const kube::Resource& kind, const View& object) {
   const View metadata = object["metadata"];
   if (auto labels = checked_labels(metadata); !labels) return failure(labels.error());
   auto kept = std::make_shared<rules::Object>();
   kept->kind = kind;
   kept->name = metadata["name"].text();
   kept->uid = metadata["uid"].text();
-  kept->version.advance(version_number(metadata["resourceVersion"].text()));
+  kept->version = version_number(metadata["resourceVersion"].text());
   kept->generation = metadata["generation"].number();
   kept->deleting = !metadata["deletionTimestamp"].is_null();
   kept->body = kept_body(kind, object);
@@ -153,12 +152,12 @@ Identity identity_from(const View& object) {
 
 Result<rules::NodePtr> decode_node(std::string_view json) {
   return View::parse(json).and_then(node_from).map_error(
-      [](const std::string& cause) { return "cannot read a Node: " + cause; });
+      [](const Error& error) { return Error{"cannot read a Node: " + error.message()}; });
 }
 
-Result<rules::ObjectPtr> decode_object(rules::Kind kind, std::string_view json) {
+Result<rules::ObjectPtr> decode_object(const kube::Resource& kind, std::string_view json) {
   auto object = View::parse(json).and_then([&](const View& root) { return object_from(kind, root); });
-  if (!object) return failure("cannot read a " + std::string(kube::resource_of(kind).kind) + ": " + object.error());
+  if (!object) return failure("cannot read a " + std::string(kind.kind) + ": " + object.error().message());
   return object;
 }
 

@@ -2,18 +2,18 @@
 
 // From objects as served to the values of rules/objects.hpp.
 
-#include "rules/objects.hpp"
+#include "rules/model/objects.hpp"
 
 namespace gpufleet::informers {
 
 class View;
 
-Result<rules::NodePtr> node_from(const View& object);
+Result<std::shared_ptr<rules::Node>> node_from(const View& object);
 /// Null for a pod that is neither a driver nor a validator.
-Result<rules::PodPtr> pod_from(const View& object);
+Result<std::shared_ptr<rules::Pod>> pod_from(const View& object);
 /// Its claims and DaemonSet are not looked up.
 Result<rules::Workload> workload_from(const View& object);
-Result<rules::ObjectPtr> object_from(rules::Kind kind, const View& object);
+Result<std::shared_ptr<rules::Object>> object_from(const kube::Resource& kind, const View& object);
 
 /// An object of which only its existence matters.
 struct Identity {

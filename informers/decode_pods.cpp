@@ -4,7 +4,7 @@
 #include "informers/framing.hpp"
 #include "informers/informers.hpp"
 #include "informers/json_view.hpp"
-#include "rules/names.hpp"
+#include "rules/model/names.hpp"
 
 namespace gpufleet::informers {
 namespace {
@@ -62,7 +62,7 @@ void read_pod_spec(const View& spec, rules::Pod& pod) {
   each_container(spec, [&](const View& container) {
     container["env"].each_item([&](const View& variable) {
       const auto name = variable["name"].text();
-      if (name == rules::digest_variable && pod.digest.empty()) pod.digest = variable["value"].text();
+      if (name == rules::digest_variable && pod.digest.empty()) pod.digest = rules::Digest(variable["value"].text());
       if (name == "FORCE_REINSTALL" && variable_is_on(variable)) pod.keeps_modules = false;
     });
   });
@@ -108,7 +108,7 @@ std::vector<std::string> claim_names(const View& spec, const View& status) {
 
 }  // namespace
 
-Result<rules::PodPtr> pod_from(const View& object) {
+Result<std::shared_ptr<rules::Pod>> pod_from(const View& object) {
   const View metadata = object["metadata"];
   if (auto readable = checked_labels(metadata); !readable) return failure(readable.error());
   const View labels = metadata["labels"];
@@ -116,7 +116,7 @@ Result<rules::PodPtr> pod_from(const View& object) {
   const auto app = labels["app"].text();
   const bool vgpu_manager = rules::is_vgpu_manager(component, app);
   const bool driver = rules::is_driver(component, app);
-  if (!driver && app != rules::validator_app) return rules::PodPtr();
+  if (!driver && app != rules::validator_app) return nullptr;
 
   auto pod = std::make_shared<rules::Pod>();
   pod->name = metadata["name"].text();
@@ -127,7 +127,7 @@ Result<rules::PodPtr> pod_from(const View& object) {
     pod->daemon_set_uid = owner["uid"].text();
   }
   pod->app = app;
-  pod->revision = labels[rules::label::revision_hash].text();
+  pod->revision_hash = rules::RevisionHash(labels[rules::label::revision_hash].text());
   pod->template_generation = static_cast<std::int64_t>(version_number(labels["pod-template-generation"].text()));
   pod->vgpu_manager = vgpu_manager;
   pod->keeps_modules = !vgpu_manager && labels["nvidia.com/precompiled"].text() != "true";
@@ -177,12 +177,12 @@ Result<bool> decode_claim_holds_gpu(std::string_view json) {
 
 Result<rules::PodPtr> decode_pod(std::string_view json) {
   return View::parse(json).and_then(pod_from).map_error(
-      [](const std::string& cause) { return "cannot read a Pod: " + cause; });
+      [](const Error& error) { return Error{"cannot read a Pod: " + error.message()}; });
 }
 
 Result<rules::Workload> decode_workload(std::string_view json) {
-  return View::parse(json).and_then(workload_from).map_error([](const std::string& cause) {
-    return "cannot read a Pod: " + cause;
+  return View::parse(json).and_then(workload_from).map_error([](const Error& error) {
+    return Error{"cannot read a Pod: " + error.message()};
   });
 }
 

@@ -2,7 +2,7 @@
 #include "informers/store.hpp"
 #include "informers/watcher.hpp"
 #include "informers/workloads.hpp"
-#include "kube/paths.hpp"
+#include "kube/model/resource.hpp"
 
 namespace gpufleet::informers {
 
@@ -16,12 +16,12 @@ struct FleetWorkloads::State {
                    if (!closed) sink.freshness(watcher.fresh());
                  }}) {}
 
-  Result<rules::WorkloadPtr> decode(const View& object) const {
+  Result<std::shared_ptr<rules::Workload>> decode(const View& object) const {
     auto workload = workload_from(object);
     if (!workload) return failure(workload.error());
     workload->uses_gpu = workload->uses_gpu || !workload->claims.empty();
-    if (closed || !sink.keep(*workload)) return rules::WorkloadPtr();
-    return std::make_shared<const rules::Workload>(std::move(*workload));
+    if (closed || !sink.keep(*workload)) return nullptr;
+    return std::make_shared<rules::Workload>(std::move(*workload));
   }
 
   void publish(const std::vector<Store<rules::Workload>::Change>& stored) const {

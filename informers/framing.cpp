@@ -3,6 +3,8 @@
 #include <charconv>
 #include <cstring>
 
+#include "base/json.hpp"
+
 namespace gpufleet::informers {
 namespace {
 

@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "rules/basics.hpp"
+#include "base/result.hpp"
 
 namespace gpufleet::informers {
 

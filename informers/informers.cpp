@@ -8,8 +8,8 @@
 #include "informers/pod_progress.hpp"
 #include "informers/store.hpp"
 #include "informers/watcher.hpp"
-#include "kube/paths.hpp"
-#include "rules/names.hpp"
+#include "kube/model/resource.hpp"
+#include "rules/model/names.hpp"
 
 namespace gpufleet::informers {
 namespace {
@@ -22,25 +22,14 @@ std::string definition_name(const kube::Resource& resource) {
   return fmt::format("{}.{}", resource.plural, resource.api_version.substr(0, resource.api_version.find('/')));
 }
 
-std::string selector_for_kind(rules::Kind kind) {
-  using rules::Kind;
-  switch (kind) {
-    case Kind::service_account:
-    case Kind::role:
-    case Kind::role_binding:
-    case Kind::cluster_role:
-    case Kind::cluster_role_binding:
-    case Kind::security_context_constraints:
-      return "labelSelector=" + kube::escape(std::string(rules::label::support) + "=true");
-    case Kind::cluster_version:
-      return "fieldSelector=" + kube::escape("metadata.name=version");
-    case Kind::proxy:
-      return "fieldSelector=" + kube::escape("metadata.name=cluster");
-    case Kind::image_stream:
-      return "fieldSelector=" + kube::escape("metadata.name=driver-toolkit");
-    default:
-      return {};
-  }
+std::string selector_for_kind(const kube::Resource& kind) {
+  if (kind == kube::service_accounts || kind.api_version == kube::rbac_api ||
+      kind == kube::security_context_constraints)
+    return "labelSelector=" + kube::escape(std::string(rules::label::support) + "=true");
+  if (kind == kube::cluster_versions) return "fieldSelector=" + kube::escape("metadata.name=version");
+  if (kind == kube::proxies) return "fieldSelector=" + kube::escape("metadata.name=cluster");
+  if (kind == kube::image_streams) return "fieldSelector=" + kube::escape("metadata.name=driver-toolkit");
+  return {};
 }
 
 }  // namespace
@@ -50,18 +39,17 @@ struct Informers::State {
       : transport(way), metrics(figures), operator_namespace(std::move(home)), sink(std::move(receiver)) {}
 
   void start() {
-    using rules::Kind;
-    for (const Kind kind : {Kind::nvidia_driver, Kind::cluster_policy, Kind::rollout_policy}) {
-      custom_kinds[definition_name(kube::resource_of(kind))].watcher = &add_kind(kind);
+    for (const kube::Resource& kind : {rules::nvidia_drivers, rules::cluster_policies, rules::rollout_policies}) {
+      custom_kinds[definition_name(kind)].watcher = &add_kind(kind);
     }
     watch_definitions();
     add<rules::Node>(options_for(kube::nodes), node_from).start();
     auto pod_options = options_for(kube::pods);
     pod_options.progressed = [this](std::uint64_t version) { pod_progress->advance(version); };
     add<rules::Pod>(std::move(pod_options), pod_from).start();
-    for (const Kind kind :
-         {Kind::daemon_set, Kind::controller_revision, Kind::config_map, Kind::secret, Kind::service_account,
-          Kind::role, Kind::role_binding, Kind::cluster_role, Kind::cluster_role_binding}) {
+    for (const kube::Resource& kind :
+         {kube::daemon_sets, kube::controller_revisions, kube::config_maps, kube::secrets, kube::service_accounts,
+          kube::roles, kube::role_bindings, kube::cluster_roles, kube::cluster_role_bindings}) {
       add_kind(kind).start();
     }
     discover_openshift();
@@ -91,11 +79,11 @@ struct Informers::State {
     return watchers.emplace_back(transport, *stores.back(), std::move(options));
   }
 
-  Watcher& add_kind(rules::Kind kind, bool may_be_unserved = false) {
-    auto options = options_for(kube::resource_of(kind));
-    if (kind == rules::Kind::image_stream) options.path = kube::resource_of(kind).path("openshift");
+  Watcher& add_kind(const kube::Resource& kind, bool may_be_unserved = false) {
+    auto options = options_for(kind);
+    if (kind == kube::image_streams) options.path = kind.path("openshift");
     options.selector = selector_for_kind(kind);
-    options.metadata_only = kind == rules::Kind::secret;
+    options.metadata_only = kind == kube::secrets;
     options.may_be_unserved = may_be_unserved;
     return add<rules::Object>(std::move(options), [kind](const View& object) { return object_from(kind, object); });
   }
@@ -106,7 +94,7 @@ struct Informers::State {
     auto options = options_for(definitions_resource);
     options.metadata_only = true;
     options.freshness_changed = [this] { follow_definitions(); };
-    const auto decode = [this](const View& object) -> Result<Store<Identity>::Ptr> {
+    const auto decode = [this](const View& object) -> Result<std::shared_ptr<Identity>> {
       auto identity = identity_from(object);
       return custom_kinds.contains(identity.name) ? std::make_shared<Identity>(std::move(identity)) : nullptr;
     };
@@ -147,9 +135,8 @@ struct Informers::State {
   }
 
   void watch_openshift() {
-    using rules::Kind;
-    for (const Kind kind :
-         {Kind::security_context_constraints, Kind::cluster_version, Kind::proxy, Kind::image_stream}) {
+    for (const kube::Resource& kind :
+         {kube::security_context_constraints, kube::cluster_versions, kube::proxies, kube::image_streams}) {
       add_kind(kind, true).start();
     }
   }

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "kube/transport.hpp"
+#include "kube/http/transport.hpp"
 #include "metrics/metrics.hpp"
-#include "rules/objects.hpp"
+#include "rules/model/objects.hpp"
 
 namespace gpufleet::informers {
 
@@ -11,7 +11,7 @@ class PodProgress;
 /// All are called on the transport's thread.
 struct Sink {
   /// Only real changes. A list or relist arrives whole, in one call. Nodes, driver and validator pods, and objects of
-  /// every rules::Kind: namespaced ones from the operator's namespace, and RBAC, ServiceAccounts and SCCs only if they
+  /// every Kind: namespaced ones from the operator's namespace, and RBAC, ServiceAccounts and SCCs only if they
   /// carry label::support. OpenShift's are its ClusterVersion "version", Proxy "cluster" and ImageStream
   /// "openshift/driver-toolkit", on clusters that have them. A relist also repeats each node and object that was
   /// written in the gap and looks as before, since it may have changed and changed back.
@@ -44,6 +44,6 @@ Result<rules::NodePtr> decode_node(std::string_view json);
 Result<rules::PodPtr> decode_pod(std::string_view json);
 /// Its claims and DaemonSet are not looked up.
 Result<rules::Workload> decode_workload(std::string_view json);
-Result<rules::ObjectPtr> decode_object(rules::Kind kind, std::string_view json);
+Result<rules::ObjectPtr> decode_object(const kube::Resource& kind, std::string_view json);
 
 }  // namespace gpufleet::informers

@@ -2,7 +2,8 @@
 
 #include <simdjson.h>
 
-#include "rules/basics.hpp"
+#include "base/json.hpp"
+#include "base/result.hpp"
 
 namespace gpufleet::informers {
 

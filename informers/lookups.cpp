@@ -6,7 +6,7 @@
 
 #include "informers/decode.hpp"
 #include "informers/watcher.hpp"
-#include "kube/paths.hpp"
+#include "kube/model/resource.hpp"
 
 namespace gpufleet::informers {
 namespace {
@@ -33,15 +33,15 @@ void Lookups::get_claim(const std::string& namespace_name, const std::string& na
     if (response.ok()) self->claim_api_ = api;
     const auto holds = response.ok() ? decode_claim_holds_gpu(response.body) : failure(kube::describe(response));
     if (holds) return tell(holds);
-    tell(failure(fmt::format("cannot get ResourceClaim {}/{}: {}", namespace_name, name, holds.error())));
+    tell(failure(fmt::format("cannot get ResourceClaim {}/{}: {}", namespace_name, name, holds.error().message())));
   };
   gateway_.send({.path = claims.path(namespace_name, name)}, kube::Lane::urgent, std::move(done));
 }
 
 void Lookups::daemon_set_missing(const std::string& namespace_name, const std::string& name, Answer answer) {
   gateway_.send(
-      {.path = kube::resource_of(rules::Kind::daemon_set).path(namespace_name, name), .accept = metadata_type},
-      kube::Lane::urgent, [namespace_name, name, tell = std::move(answer)](const kube::Response& response) {
+      {.path = kube::daemon_sets.path(namespace_name, name), .accept = metadata_type}, kube::Lane::urgent,
+      [namespace_name, name, tell = std::move(answer)](const kube::Response& response) {
         if (response.ok() || response.status == 404) return tell(!response.ok());
         tell(failure(fmt::format("cannot get DaemonSet {}/{}: {}", namespace_name, name, kube::describe(response))));
       });

@@ -2,7 +2,7 @@
 
 // What a pod's own fields do not tell. Answers come on the transport's thread.
 
-#include "kube/gateway.hpp"
+#include "kube/api/gateway.hpp"
 
 namespace gpufleet::informers {
 

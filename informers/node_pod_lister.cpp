@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "kube/paths.hpp"
+#include "kube/model/resource.hpp"
 
 namespace gpufleet::informers {
 namespace {

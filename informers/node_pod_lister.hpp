@@ -3,7 +3,7 @@
 #include <list>
 
 #include "informers/pod_progress.hpp"
-#include "kube/gateway.hpp"
+#include "kube/api/gateway.hpp"
 
 namespace gpufleet::informers {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rules/labels.hpp"
+#include "rules/model/labels.hpp"
 
 namespace gpufleet::informers {
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "informers/collection.hpp"
+#include "informers/unchanged_versions.hpp"
 
 namespace gpufleet::informers {
 
@@ -17,10 +18,12 @@ class Store final : public Collection {
     bool gone = false;
   };
   /// Null stands for an object of no interest, which costs no memory.
-  using Decode = std::function<Result<Ptr>(const View&)>;
+  using Decode = std::function<Result<std::shared_ptr<T>>(const View&)>;
   using Publish = std::function<void(std::vector<Change>)>;
 
-  Store(Decode decode, Publish publish) : decode_(std::move(decode)), publish_(std::move(publish)) {}
+  /// `unchanged`, if given, is told of the events that are dropped because they change nothing that is kept.
+  Store(Decode decode, Publish publish, UnchangedVersions* unchanged = nullptr)
+      : decode_(std::move(decode)), publish_(std::move(publish)), unchanged_(unchanged) {}
 
   const Objects& objects() const { return objects_; }
 
@@ -32,14 +35,14 @@ class Store final : public Collection {
     if (!*decoded) return {};
     // An unchanged object keeps its snapshot, so a relist does not hold the fleet twice.
     const auto known = objects_.find(key);
-    const bool same = known != objects_.end() && *known->second == **decoded;
+    const bool same = known != objects_.end() && same_but_for_version(*known->second, **decoded);
     listed_.insert_or_assign(std::string(key), Listed{same ? known->second : *decoded, version_of(**decoded)});
     return {};
   }
 
   void keep_listed(std::string_view key) override {
     const auto known = objects_.find(key);
-    if (known != objects_.end()) listed_.emplace(key, Listed{known->second, version_of(*known->second)});
+    if (known != objects_.end()) listed_.emplace(key, Listed{known->second, last_seen_version(*known->second)});
   }
 
   void end_list() override {
@@ -52,9 +55,8 @@ class Store final : public Collection {
       Ptr& known = objects_[std::move(entry.key())];
       // An object that looks the same may have changed and changed back unseen. Whoever made the first change holds
       // the answer to that write, and must hear that it no longer holds.
-      if (known == object && version_of(*known) == version) continue;
-      advance(*object, version);
-      replace(known, std::move(object));
+      if (known == object && last_seen_version(*known) == version) continue;
+      replace(known, with_version(std::move(object), version));
     }
     flush();
   }
@@ -67,10 +69,10 @@ class Store final : public Collection {
       if (known != objects_.end()) remove(known);
     } else if (known == objects_.end()) {
       replace(objects_[std::string(key)], std::move(*decoded));
-    } else if (*known->second == **decoded) {
-      advance(*known->second, version_of(**decoded));
-    } else {
+    } else if (!same_but_for_version(*known->second, **decoded)) {
       replace(known->second, std::move(*decoded));
+    } else if (unchanged_ != nullptr) {
+      unchanged_->extend(known->second->uid, version_of(*known->second), version_of(**decoded));
     }
     return {};
   }
@@ -92,27 +94,52 @@ class Store final : public Collection {
   static constexpr bool versioned = requires(const T& object) { object.version; };
 
   static std::uint64_t version_of([[maybe_unused]] const T& object) {
-    if constexpr (versioned) return object.version.get();
+    if constexpr (versioned) return object.version;
     return 0;
   }
 
-  static void advance([[maybe_unused]] const T& object, [[maybe_unused]] std::uint64_t version) {
-    if constexpr (versioned) object.version.advance(version);
+  static void set_version([[maybe_unused]] T& object, [[maybe_unused]] std::uint64_t version) {
+    if constexpr (versioned) object.version = version;
+  }
+
+  static bool same_but_for_version(const T& known, T& decoded) {
+    const std::uint64_t version = version_of(decoded);
+    set_version(decoded, version_of(known));
+    const bool same = decoded == known;
+    set_version(decoded, version);
+    return same;
+  }
+
+  static Ptr with_version(Ptr object, std::uint64_t version) {
+    if (version_of(*object) == version) return object;
+    auto copy = std::make_shared<T>(*object);
+    set_version(*copy, version);
+    return copy;
+  }
+
+  std::uint64_t last_seen_version(const T& object) const {
+    return unchanged_ != nullptr ? unchanged_->newest(object.uid, version_of(object)) : version_of(object);
   }
 
   void replace(Ptr& known, Ptr object) {
-    if (known && known->uid != object->uid) changes_.push_back({known, true});
+    if (known && known->uid != object->uid) announce_gone(known);
     known = std::move(object);
     changes_.push_back({known, false});
   }
 
   typename Objects::iterator remove(typename Objects::iterator known) {
-    changes_.push_back({std::move(known->second), true});
+    announce_gone(known->second);
     return objects_.erase(known);
+  }
+
+  void announce_gone(const Ptr& object) {
+    if (unchanged_ != nullptr) unchanged_->forget(object->uid);
+    changes_.push_back({object, true});
   }
 
   Decode decode_;
   Publish publish_;
+  UnchangedVersions* unchanged_;
   Objects objects_;
   std::map<std::string, Listed, std::less<>> listed_;
   std::vector<Change> changes_;

@@ -88,7 +88,7 @@ void Watcher::on_page(const kube::Response& response) {
   if (response.status == 404 && options_.may_be_unserved && version_.empty()) return count_as_empty();
   if (!response.ok()) return fail(response, Resume::list);
   const auto page = split_page(response.body);
-  if (!page) return fail("malformed", page.error(), Resume::list);
+  if (!page) return fail("malformed", page.error().message(), Resume::list);
   // The server prepares the next page while this one is decoded.
   if (!page->continue_token.empty()) request_page(page->continue_token);
   for (const auto& problem : add_page(collection_, *page)) {
@@ -156,7 +156,7 @@ void Watcher::on_data(std::string_view chunk) {
     fail(refusal->error_code == 410 ? "expired" : "error",
          fmt::format("the server ended the watch with {}: {}", refusal->error_code, refusal->error), Resume::list);
   } else if (!outcome) {
-    fail("malformed", "an event cannot be read: " + outcome.error(), Resume::list);
+    fail("malformed", "an event cannot be read: " + outcome.error().message(), Resume::list);
   }
 }
 

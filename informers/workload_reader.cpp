@@ -8,7 +8,7 @@
 #include "informers/store.hpp"
 #include "informers/watcher.hpp"
 #include "informers/workloads.hpp"
-#include "kube/paths.hpp"
+#include "kube/model/resource.hpp"
 
 namespace gpufleet::informers {
 
@@ -68,10 +68,10 @@ class NodeReading : public std::enable_shared_from_this<NodeReading> {
  private:
   enum class Question { claim_holds_gpu, daemon_set_missing };
 
-  static Result<rules::WorkloadPtr> decode(const View& object) {
+  static Result<std::shared_ptr<rules::Workload>> decode(const View& object) {
     auto workload = workload_from(object);
     if (!workload) return failure(workload.error());
-    return std::make_shared<const rules::Workload>(std::move(*workload));
+    return std::make_shared<rules::Workload>(std::move(*workload));
   }
 
   bool wanted() const { return !ended_ && !parts_->closed; }
@@ -86,7 +86,8 @@ class NodeReading : public std::enable_shared_from_this<NodeReading> {
 
   void on_list(const kube::Response& response) {
     const auto version = take_list(response);
-    if (!version) return fail(fmt::format("cannot list the pods of node {}: {}", query_.node, version.error()));
+    if (!version)
+      return fail(fmt::format("cannot list the pods of node {}: {}", query_.node, version.error().message()));
     listed_ = *version;
     query_.not_before = std::max(query_.not_before.value_or(0), version_number(listed_));
     if (following_) watcher_.watch_from(listed_);
@@ -162,7 +163,7 @@ class NodeReading : public std::enable_shared_from_this<NodeReading> {
   void on_fact(const FactKey& key, const Result<bool>& found) {
     if (!found) {
       facts_.erase(key);
-      return fail(found.error());
+      return fail(found.error().message());
     }
     facts_[key] = *found;
     settle();

@@ -3,7 +3,7 @@
 // Pods outside the operator's namespace. They are read only when a rule needs them.
 
 #include "informers/informers.hpp"
-#include "kube/gateway.hpp"
+#include "kube/api/gateway.hpp"
 
 namespace gpufleet::informers {
 

@@ -1,1 +1,1 @@
-gpufleet_target(kube LINK rules CURL::libcurl OpenSSL::SSL yaml-cpp)
+gpufleet_target(kube SOURCES */*.cpp LINK base CURL::libcurl OpenSSL::SSL yaml-cpp)

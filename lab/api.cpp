@@ -33,7 +33,7 @@ bool is_cluster_scoped(const std::string& kind) {
 
 kube::Config config_from(const std::filesystem::path& kubeconfig) {
   auto config = kube::load_config(kubeconfig.string());
-  if (!config) throw Failure(config.error());
+  if (!config) throw Failure(config.error().message());
   return std::move(*config);
 }
 

@@ -3,8 +3,9 @@
 #include <filesystem>
 #include <vector>
 
-#include "kube/curl_transport.hpp"
-#include "kube/paths.hpp"
+#include "base/json.hpp"
+#include "kube/http/curl_transport.hpp"
+#include "kube/model/resource.hpp"
 #include "lab/wait.hpp"
 
 namespace gpufleet::lab {

@@ -3,8 +3,6 @@
 #include <filesystem>
 #include <vector>
 
-#include "rules/basics.hpp"
-
 namespace gpufleet::lab {
 
 /// One request as the API server logged it. A watch counts when it opens.

@@ -1,6 +1,6 @@
 #include "lab/decode.hpp"
 
-#include "rules/names.hpp"
+#include "rules/model/names.hpp"
 
 namespace gpufleet::lab {
 namespace {

@@ -1,6 +1,6 @@
 #include "lab/feed.hpp"
 
-#include "kube/paths.hpp"
+#include "kube/model/resource.hpp"
 #include "lab/decode.hpp"
 
 namespace gpufleet::lab {

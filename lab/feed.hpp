@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kube/curl_transport.hpp"
+#include "kube/http/curl_transport.hpp"
 #include "lab/kubelets.hpp"
 #include "lab/recorder.hpp"
 

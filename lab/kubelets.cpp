@@ -4,7 +4,7 @@
 
 #include <future>
 
-#include "kube/paths.hpp"
+#include "kube/model/resource.hpp"
 
 namespace gpufleet::lab {
 

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "kube/transport.hpp"
+#include "kube/http/transport.hpp"
 #include "lab/views.hpp"
 
 namespace gpufleet::lab {

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "kube/documents.hpp"
+#include "kube/yaml/documents.hpp"
 #include "lab/feed.hpp"
 
 extern const char* const gpufleet_source_dir;
@@ -68,7 +68,7 @@ void Lab::install_crds(const std::filesystem::path& source) {
   std::vector<Json> installed;
   for (const auto& file : manifests_in(source)) {
     const auto documents = kube::read_documents(file);
-    if (!documents) throw Failure(documents.error());
+    if (!documents) throw Failure(documents.error().message());
     for (const auto& document : *documents) {
       const bool known = api.exists(kinds::crds, text_at(document.value, {"metadata", "name"}));
       installed.push_back(known ? api.apply(document.value) : api.create(document.value));

@@ -2,8 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "base/fingerprint.hpp"
 #include "lab/api.hpp"
-#include "rules/names.hpp"
+#include "rules/model/names.hpp"
 
 namespace gpufleet::lab {
 namespace {

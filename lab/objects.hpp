@@ -2,7 +2,7 @@
 
 // Builders of complete manifests. Each `changes` is merged into the part named, as a merge patch: null removes a key.
 
-#include "rules/basics.hpp"
+#include "base/json.hpp"
 
 namespace gpufleet::lab {
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/json.hpp"
 #include "lab/wait.hpp"
 
 namespace gpufleet::lab {

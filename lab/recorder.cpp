@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "rules/names.hpp"
-#include "rules/upgrade_state.hpp"
+#include "rules/model/names.hpp"
+#include "rules/model/upgrade_state.hpp"
 
 namespace gpufleet::lab {
 namespace {

@@ -5,7 +5,7 @@
 #include <set>
 #include <vector>
 
-#include "rules/basics.hpp"
+#include "base/json.hpp"
 
 namespace gpufleet::lab {
 

@@ -14,7 +14,7 @@ Duration usual_patience() {
   const char* chosen = std::getenv("GPUFLEET_PATIENCE");
   if (chosen == nullptr) return default_patience;
   const auto parsed = parse_duration(chosen);
-  if (!parsed) throw std::invalid_argument("GPUFLEET_PATIENCE: " + parsed.error());
+  if (!parsed) throw std::invalid_argument("GPUFLEET_PATIENCE: " + parsed.error().message());
   return *parsed;
 }
 

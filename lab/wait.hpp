@@ -3,7 +3,7 @@
 #include <functional>
 #include <stdexcept>
 
-#include "rules/basics.hpp"
+#include "base/time.hpp"
 
 namespace gpufleet::lab {
 

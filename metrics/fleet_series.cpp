@@ -32,21 +32,21 @@ class Page {
   std::vector<prometheus::MetricFamily> families_;
 };
 
-void add_toolkit(Page& page, const ClusterFigures& cluster) {
-  const bool wanted = cluster.openshift && cluster.toolkit_wanted;
-  const bool impossible = cluster.toolkit_image_stream_missing || cluster.toolkit_nfd_too_old;
+void add_dtk(Page& page, const ClusterFigures& cluster) {
+  const bool wanted = cluster.openshift && cluster.dtk_wanted;
+  const bool impossible = cluster.dtk_image_stream_missing || cluster.dtk_nfd_too_old;
   page.gauge("gpu_operator_openshift_driver_toolkit_enabled",
              "The Driver Toolkit is in use (1), not asked for (0), or asked for and unusable (-1).",
              wanted ? (impossible ? -1 : 1) : 0);
   page.gauge("gpu_operator_openshift_driver_toolkit_nfd_too_old", "Whether nodes lack the OSTREE_VERSION label.",
-             wanted && cluster.toolkit_nfd_too_old);
+             wanted && cluster.dtk_nfd_too_old);
   page.gauge("gpu_operator_openshift_driver_toolkit_imagestream_missing",
-             "Whether the driver-toolkit ImageStream is absent.", wanted && cluster.toolkit_image_stream_missing);
+             "Whether the driver-toolkit ImageStream is absent.", wanted && cluster.dtk_image_stream_missing);
   page.gauge("gpu_operator_openshift_driver_toolkit_rhcos_tags_missing",
              "Whether the ImageStream lacks a tag for some node's RHCOS version.",
-             wanted && cluster.toolkit_rhcos_tags_missing);
+             wanted && cluster.dtk_rhcos_tags_missing);
   page.gauge("gpu_operator_openshift_driver_toolkit_imagestream_broken",
-             "Whether the ImageStream has a tag with no name.", wanted && cluster.toolkit_image_stream_broken);
+             "Whether the ImageStream has a tag with no name.", wanted && cluster.dtk_image_stream_broken);
 }
 
 void add_cluster(Page& page, const ClusterFigures& cluster) {
@@ -57,24 +57,24 @@ void add_cluster(Page& page, const ClusterFigures& cluster) {
   page.gauge("gpufleet_conflicting_nodes", "GPU nodes that several drivers select.", cluster.conflicting_nodes);
   page.gauge("gpufleet_ownership_failed", "Whether an overlap, several defaults or a reserved key freezes ownership.",
              cluster.ownership_failed);
-  add_toolkit(page, cluster);
+  add_dtk(page, cluster);
 }
 
 void add_budget(Page& page, const std::string& name, const DriverFigures& figures) {
   const SampleLabels driver{{"driver", name}};
-  const auto& census = figures.census;
-  for (std::size_t index = 0; index < census.by_state.size(); ++index) {
+  const auto& counts = figures.counts;
+  for (std::size_t index = 0; index < counts.by_state.size(); ++index) {
     const auto state = rules::upgrade_state_names[index];
-    page.gauge("gpufleet_nodes", "Nodes by driver and upgrade state.", census.by_state[index],
+    page.gauge("gpufleet_nodes", "Nodes by driver and upgrade state.", counts.by_state[index],
                {{"driver", name}, {"state", std::string(state.empty() ? "none" : state)}});
   }
-  page.gauge("gpufleet_nodes_expected", "Nodes that should run the driver.", census.expected, driver);
-  page.gauge("gpufleet_nodes_settled", "Nodes in service with the current revision.", census.settled, driver);
-  page.gauge("gpufleet_nodes_waiting", "Nodes that want an upgrade slot.", census.waiting, driver);
-  page.gauge("gpufleet_nodes_unavailable", "Nodes that are cordoned, NotReady or in flight.", census.unavailable,
+  page.gauge("gpufleet_nodes_expected", "Nodes that should run the driver.", counts.expected, driver);
+  page.gauge("gpufleet_nodes_settled", "Nodes in service with the current revision.", counts.settled, driver);
+  page.gauge("gpufleet_nodes_waiting", "Nodes that want an upgrade slot.", counts.waiting, driver);
+  page.gauge("gpufleet_nodes_unavailable", "Nodes that are cordoned, NotReady or in flight.", counts.unavailable,
              driver);
   page.gauge("gpufleet_nodes_unavailable_allowed", "maxUnavailable, in nodes.", figures.unavailable_allowed, driver);
-  page.gauge("gpufleet_slots_used", "Upgrade slots that nodes hold.", census.slots_used, driver);
+  page.gauge("gpufleet_slots_used", "Upgrade slots that nodes hold.", counts.slots_used, driver);
   page.gauge("gpufleet_slots_allowed", "The smaller of the two budgets, in nodes.", figures.slots_allowed, driver);
   page.gauge("gpufleet_slots_free", "More nodes that the budgets would admit now.", figures.slots_free, driver);
   page.gauge("gpufleet_driver_auto_upgrade", "Whether autoUpgrade is on.", figures.auto_upgrade, driver);
@@ -96,13 +96,13 @@ void add_driver(Page& page, const std::string& name, const DriverRecord& record)
 }
 
 void add_upgrade_totals(Page& page, const Fleet& fleet) {
-  rules::Census sum;
+  rules::NodeCounts sum;
   std::int64_t free = 0;
   std::int64_t in_flight = 0;
   bool automatic = false;
   for (const auto& [name, record] : fleet.drivers) {
     if (!record.figures) continue;
-    const auto& states = record.figures->census.by_state;
+    const auto& states = record.figures->counts.by_state;
     for (std::size_t index = 0; index < states.size(); ++index) {
       sum.by_state[index] += states[index];
       if (rules::in_flight(static_cast<UpgradeState>(index))) in_flight += states[index];

@@ -99,7 +99,7 @@ class CivetServer final : public HttpServer {
     if (method != "GET" && method != "HEAD") return reply(connection, 405, "only GET is served");
     try {
       const auto text = page->second();
-      return text ? reply(connection, 200, *text) : reply(connection, 503, text.error());
+      return text ? reply(connection, 200, *text) : reply(connection, 503, text.error().message());
     } catch (const std::exception& error) {  // it cannot unwind through civetweb
       return reply(connection, 500, error.what());
     }

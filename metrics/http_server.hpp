@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include "rules/basics.hpp"
+#include "base/result.hpp"
 
 namespace gpufleet::metrics {
 

@@ -2,13 +2,13 @@
 
 #include <memory>
 
-#include "rules/basics.hpp"
-#include "rules/upgrade_state.hpp"
+#include "base/time.hpp"
+#include "rules/model/upgrade_state.hpp"
 
 namespace gpufleet::metrics {
 
 struct DriverFigures {
-  rules::Census census;
+  rules::NodeCounts counts;
   bool auto_upgrade = false;
   std::int64_t slots_allowed = 0;  // the smaller of the two budgets, in nodes
   std::int64_t unavailable_allowed = 0;
@@ -22,11 +22,11 @@ struct ClusterFigures {
   bool ownership_failed = false;  // an overlap, several defaults or a reserved selector key
   bool has_feature_labels = false;
   bool openshift = false;
-  bool toolkit_wanted = false;  // OpenShift's Driver Toolkit
-  bool toolkit_image_stream_missing = false;
-  bool toolkit_rhcos_tags_missing = false;
-  bool toolkit_nfd_too_old = false;
-  bool toolkit_image_stream_broken = false;
+  bool dtk_wanted = false;  // OpenShift's Driver Toolkit
+  bool dtk_image_stream_missing = false;
+  bool dtk_rhcos_tags_missing = false;
+  bool dtk_nfd_too_old = false;
+  bool dtk_image_stream_broken = false;
   bool operator==(const ClusterFigures&) const = default;
 };
 

@@ -1,1 +1,1 @@
-gpufleet_target(rules SOURCES *.cpp render/*.cpp rollout/*.cpp plan/*.cpp LINK ${CCTZ})
+gpufleet_target(rules SOURCES */*.cpp */*/*.cpp LINK base)

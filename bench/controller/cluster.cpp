@@ -2,7 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "rules/names.hpp"
+#include "base/fingerprint.hpp"
+#include "rules/model/names.hpp"
 
 namespace gpufleet::bench {
 namespace {

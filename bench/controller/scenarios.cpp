@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "bench/controller/trial.hpp"
-#include "rules/names.hpp"
+#include "rules/model/names.hpp"
 
 namespace gpufleet::bench {
 namespace {

@@ -2,7 +2,7 @@
 
 // Each returns its figures under names that end in their unit.
 
-#include "rules/basics.hpp"
+#include "base/json.hpp"
 
 namespace gpufleet::bench {
 

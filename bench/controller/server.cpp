@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "kube/transport.hpp"
+#include "kube/http/transport.hpp"
 
 namespace gpufleet::bench {
 namespace {

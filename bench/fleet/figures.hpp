@@ -3,7 +3,8 @@
 #include <array>
 #include <vector>
 
-#include "rules/basics.hpp"
+#include "base/json.hpp"
+#include "base/time.hpp"
 
 namespace gpufleet::bench {
 

@@ -5,7 +5,7 @@
 
 #include "lab/api.hpp"
 #include "lab/objects.hpp"
-#include "rules/names.hpp"
+#include "rules/model/names.hpp"
 
 namespace gpufleet::bench {
 

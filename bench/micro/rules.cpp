@@ -2,14 +2,14 @@
 
 #include "bench/synthetic/objects.hpp"
 #include "informers/informers.hpp"
-#include "rules/fleet.hpp"
-#include "rules/names.hpp"
+#include "rules/fleet/fleet.hpp"
+#include "rules/model/names.hpp"
 
 namespace gpufleet::bench {
 namespace {
 
 rules::ObjectPtr driver_object(const Json& driver) {
-  return informers::decode_object(rules::Kind::nvidia_driver, driver.dump()).value();
+  return informers::decode_object(rules::nvidia_drivers, driver.dump()).value();
 }
 
 /// Nodes shared evenly between drivers, and resolved once.

@@ -2,7 +2,7 @@
 
 // Objects as an API server would send them, put together from prepared text so that making them costs little.
 
-#include "rules/basics.hpp"
+#include "base/json.hpp"
 
 namespace gpufleet::bench {
 

@@ -5,11 +5,12 @@
 #include <iostream>
 
 #include "cli/common/reports.hpp"
+#include "rules/model/resources.hpp"
 
 namespace gpufleet::cli {
 
 Result<Json> find_policies(Cluster& cluster, const std::vector<std::string>& names) {
-  auto all = cluster.list(kube::resource_of(rules::Kind::rollout_policy));
+  auto all = cluster.list(rules::rollout_policies);
   if (all && all->is_null()) {
     return failure(
         "the cluster has no RolloutPolicy CRD; install it from the chart's crds folder, or stop a driver's upgrades "
@@ -33,7 +34,7 @@ void Outcomes::add(const kube::Resource& resource, const std::string& name, cons
                    const Result<void>& outcome) {
   if (!outcome) {
     failed_ = true;
-    std::cerr << "gpufleet: " << outcome.error() << '\n';
+    std::cerr << "gpufleet: " << outcome.error().message() << '\n';
     return;
   }
   results_.push_back({{"kind", resource.kind}, {"name", name}, {"result", result}});
@@ -46,7 +47,7 @@ int Outcomes::finish() const {
 }
 
 void set_paused(Cluster& cluster, const Json& policy, bool paused, Outcomes& outcomes) {
-  const kube::Resource resource = kube::resource_of(rules::Kind::rollout_policy);
+  const kube::Resource resource = rules::rollout_policies;
   const std::string name = text_at(policy, {"metadata", "name"});
   if (flag_at(policy, {"spec", "paused"}) == paused) return outcomes.add(resource, name, "unchanged");
   outcomes.add(resource, name, paused ? "paused" : "resumed",

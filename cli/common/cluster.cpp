@@ -4,7 +4,8 @@
 
 #include <iostream>
 
-#include "rules/names.hpp"
+#include "rules/model/names.hpp"
+#include "rules/model/resources.hpp"
 
 namespace gpufleet::cli {
 namespace {
@@ -42,7 +43,8 @@ std::optional<Cluster::Refusal> Cluster::each_page(const kube::Resource& resourc
   for (std::string path = first;;) {
     const kube::Response response = send({.path = path});
     const auto token = response.ok() ? take(response.body) : failure(kube::describe(response));
-    if (!token) return Refusal{response.status, fmt::format("cannot list {}: {}", resource.plural, token.error())};
+    if (!token)
+      return Refusal{response.status, fmt::format("cannot list {}: {}", resource.plural, token.error().message())};
     if (token->empty()) return std::nullopt;
     path = fmt::format("{}&continue={}", first, kube::escape(*token));
   }
@@ -79,10 +81,9 @@ std::string Cluster::operator_namespace(const std::string& given) {
   };
   const std::string driver_sets =
       "labelSelector=" + kube::escape(std::string(rules::label::component) + "=nvidia-driver");
-  for (const Clue& clue : {Clue{kube::resource_of(rules::Kind::nvidia_driver), "", "status"},
-                           Clue{kube::resource_of(rules::Kind::cluster_policy), "", "status"},
-                           Clue{deployments, own_deployments_query, "metadata"},
-                           Clue{kube::resource_of(rules::Kind::daemon_set), driver_sets, "metadata"}}) {
+  for (const Clue& clue :
+       {Clue{rules::nvidia_drivers, "", "status"}, Clue{rules::cluster_policies, "", "status"},
+        Clue{deployments, own_deployments_query, "metadata"}, Clue{kube::daemon_sets, driver_sets, "metadata"}}) {
     std::string found;
     const auto refusal = each_page(clue.resource, {}, clue.query, [&](const std::string& body) {
       return object_in(body).map([&](const Json& page) {
@@ -104,7 +105,7 @@ int with_cluster(const ClusterOptions& options, const std::function<Result<int>(
         Cluster cluster(config);
         return work(cluster);
       });
-  if (!code) std::cerr << "gpufleet: " << code.error() << '\n';
+  if (!code) std::cerr << "gpufleet: " << code.error().message() << '\n';
   return code.value_or(exit_failed);
 }
 

@@ -1,8 +1,9 @@
 #pragma once
 
+#include "base/json.hpp"
 #include "cli/command.hpp"
-#include "kube/curl_transport.hpp"
-#include "kube/paths.hpp"
+#include "kube/http/curl_transport.hpp"
+#include "kube/model/resource.hpp"
 
 namespace gpufleet::cli {
 

@@ -69,9 +69,9 @@ struct Feed::State {
     sources.push_back({resource, space, std::move(selector), std::move(store), {}});
   }
 
-  void add_kind(rules::Kind kind, const std::string& only_name = {}) {
+  void add_kind(const kube::Resource& kind, const std::string& only_name = {}) {
     add<rules::Object>(
-        kube::resource_of(kind), [kind](const informers::View& object) { return informers::object_from(kind, object); },
+        kind, [kind](const informers::View& object) { return informers::object_from(kind, object); },
         only_name.empty() ? "" : "fieldSelector=" + kube::escape("metadata.name=" + only_name));
   }
 
@@ -120,11 +120,10 @@ struct Feed::State {
 
 Feed::Feed(Cluster& cluster, const std::string& operator_namespace)
     : state_(std::make_unique<State>(cluster, operator_namespace)) {
-  using rules::Kind;
   state_->add<rules::Node>(kube::nodes, informers::node_from);
   state_->add<rules::Pod>(kube::pods, informers::pod_from);
-  for (const Kind kind : {Kind::nvidia_driver, Kind::cluster_policy, Kind::rollout_policy, Kind::daemon_set,
-                          Kind::controller_revision, Kind::config_map}) {
+  for (const kube::Resource& kind : {rules::nvidia_drivers, rules::cluster_policies, rules::rollout_policies,
+                                     kube::daemon_sets, kube::controller_revisions, kube::config_maps}) {
     state_->add_kind(kind);
   }
 }
@@ -143,9 +142,9 @@ Result<std::vector<rules::Update>> Feed::list() {
   const kube::Response discovery = state_->cluster.send({.path = "/apis/config.openshift.io/v1"});
   if (discovery.status == 0 || discovery.status == 401) return failure(kube::describe(discovery));
   if (discovery.ok()) {
-    state_->add_kind(rules::Kind::cluster_version, "version");
-    state_->add_kind(rules::Kind::proxy, "cluster");
-    state_->add_kind(rules::Kind::image_stream, "driver-toolkit");
+    state_->add_kind(kube::cluster_versions, "version");
+    state_->add_kind(kube::proxies, "cluster");
+    state_->add_kind(kube::image_streams, "driver-toolkit");
   }
   std::vector<std::future<Result<void>>> lists;
   for (FeedSource& source : state_->sources) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/common/cluster.hpp"
+#include "rules/model/objects.hpp"
 
 namespace gpufleet::cli {
 

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "informers/informers.hpp"
-#include "rules/driver.hpp"
-#include "rules/plan/manifest.hpp"
+#include "reports/manifest.hpp"
+#include "rules/driver/driver.hpp"
 #include "rules/rollout/policy.hpp"
 
 namespace gpufleet::cli {
@@ -17,13 +17,13 @@ std::string lower_case(std::string_view text) {
 }
 
 /// A near miss counts, so that it is reported and not passed over.
-std::optional<rules::Kind> custom_kind_of(const Json& manifest) {
+std::optional<kube::Resource> custom_kind_of(const Json& manifest) {
   const std::string version = text_at(manifest, {"apiVersion"});
-  for (const auto kind : {rules::Kind::nvidia_driver, rules::Kind::cluster_policy, rules::Kind::rollout_policy}) {
+  for (const auto kind : {rules::nvidia_drivers, rules::cluster_policies, rules::rollout_policies}) {
     // Kyverno has a ClusterPolicy too.
-    const bool foreign = kind == rules::Kind::cluster_policy && version.find('/') != std::string::npos &&
+    const bool foreign = kind == rules::cluster_policies && version.find('/') != std::string::npos &&
                          version.find("nvidia") == std::string::npos;
-    if (!foreign && lower_case(text_at(manifest, {"kind"})) == lower_case(kube::resource_of(kind).kind)) return kind;
+    if (!foreign && lower_case(text_at(manifest, {"kind"})) == lower_case(kind.kind)) return kind;
   }
   return std::nullopt;
 }
@@ -42,19 +42,19 @@ std::vector<std::filesystem::path> files_of(const std::filesystem::path& path) {
 
 /// What the controller would refuse whatever the cluster holds.
 std::string mistake_in(const rules::ObjectPtr& object) {
-  if (object->kind == rules::Kind::rollout_policy) return rules::rollout::read_policy(object).problem;
-  const bool is_policy = object->kind == rules::Kind::cluster_policy;
+  if (object->kind == rules::rollout_policies) return rules::rollout::read_policy(object).problem;
+  const bool is_policy = object->kind == rules::cluster_policies;
   if (is_policy && rules::read_cluster_settings(*object).mode != rules::Mode::cluster_policy) return "";
   const rules::Driver driver =
       is_policy ? rules::read_cluster_policy_driver(object) : rules::read_nvidia_driver(object, {});
   if (!driver.unknown_fields.empty() && !is_policy) return driver.unknown_fields.front();
   if (!driver.selector_problem.empty()) return driver.selector_problem;
-  if (!driver.policy) return driver.policy.error();
-  if (!driver.spec) return driver.spec.error();
+  if (!driver.policy) return driver.policy.error().message();
+  if (!driver.spec) return driver.spec.error().message();
   if (!is_policy && flag_at(object->body, {"spec", "default"}) && !driver.node_selector.empty()) {
     return "spec.nodeSelector: must be empty when spec.default is true";
   }
-  return driver.vgpu_manager ? "" : driver.vgpu_manager.error();
+  return driver.vgpu_manager ? "" : driver.vgpu_manager.error().message();
 }
 
 class ManifestReader {
@@ -101,8 +101,8 @@ class ManifestReader {
                         [&](const Json& each) { return text_at(each, {"kind"}) == kind; });
   }
 
-  Result<void> add_custom(rules::Kind kind, const kube::Document& document) {
-    const kube::Resource resource = kube::resource_of(kind);
+  Result<void> add_custom(const kube::Resource& kind, const kube::Document& document) {
+    const kube::Resource resource = kind;
     for (const auto& [field, wanted] : {std::pair{"apiVersion", resource.api_version}, {"kind", resource.kind}}) {
       if (text_at(document.value, {field}) != wanted)
         return failure(document.locate(fmt::format("{}: must be {}", field, wanted)));
@@ -113,8 +113,8 @@ class ManifestReader {
     }
     const auto live = cluster_.get(resource, text_at(document.value, {"metadata", "name"}));
     if (!live) return failure(live.error());
-    const auto object = rules::plan::apply_manifest(kind, document.value, *live, schema_of(resource));
-    const std::string mistake = object ? mistake_in(*object) : object.error();
+    const auto object = reports::apply_manifest(kind, document.value, *live, schema_of(resource));
+    const std::string mistake = object ? mistake_in(*object) : object.error().message();
     if (!mistake.empty()) return failure(document.locate(mistake));
     return keep(*object, document);
   }
@@ -122,20 +122,20 @@ class ManifestReader {
   Result<void> add_config_map(const kube::Document& document) {
     const std::string name = text_at(document.value, {"metadata", "name"});
     if (name.empty()) return failure(document.locate("metadata.name: is required"));
-    const auto live = cluster_.get(kube::resource_of(rules::Kind::config_map), name, namespace_);
+    const auto live = cluster_.get(kube::config_maps, name, namespace_);
     if (!live) return failure(live.error());
     Json manifest = document.value;
     manifest["metadata"]["uid"] = live->is_null() ? "planned-" + name : text_at(*live, {"metadata", "uid"});
     manifest["metadata"]["resourceVersion"] = "1";
-    const auto object = informers::decode_object(rules::Kind::config_map, to_text(manifest));
-    if (!object) return failure(document.locate(object.error()));
+    const auto object = informers::decode_object(kube::config_maps, to_text(manifest));
+    if (!object) return failure(document.locate(object.error().message()));
     return keep(*object, document);
   }
 
   Result<void> keep(const rules::ObjectPtr& object, const kube::Document& document) {
     if (!seen_.emplace(object->kind, object->name).second) {
-      return failure(document.locate(
-          fmt::format("metadata.name: {} {} is given twice", kube::resource_of(object->kind).kind, object->name)));
+      return failure(
+          document.locate(fmt::format("metadata.name: {} {} is given twice", object->kind.kind, object->name)));
     }
     applied_.objects.push_back(object);
     return {};
@@ -162,7 +162,7 @@ class ManifestReader {
   std::string namespace_;
   std::vector<std::string>& notes_;
   std::map<std::string, Json> schemas_;
-  std::set<std::pair<rules::Kind, std::string>> seen_;
+  std::set<std::pair<kube::Resource, std::string>> seen_;
   std::set<std::string> ignored_;
   AppliedManifests applied_;
 };

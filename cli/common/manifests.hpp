@@ -1,7 +1,8 @@
 #pragma once
 
 #include "cli/common/cluster.hpp"
-#include "kube/documents.hpp"
+#include "kube/yaml/documents.hpp"
+#include "rules/model/objects.hpp"
 
 namespace gpufleet::cli {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "rules/basics.hpp"
+#include "base/json.hpp"
 
 namespace gpufleet::cli {
 

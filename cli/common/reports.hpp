@@ -2,6 +2,7 @@
 
 // What people see. Each page is drawn from the value that `-o json` prints, so the two cannot disagree.
 
+#include "base/time.hpp"
 #include "cli/common/page.hpp"
 
 namespace gpufleet::cli {

@@ -1,5 +1,5 @@
 #include "cli/common/reports.hpp"
-#include "kube/documents.hpp"
+#include "kube/yaml/documents.hpp"
 
 namespace gpufleet::cli {
 

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "cli/common/reports.hpp"
-#include "rules/upgrade_state.hpp"
+#include "rules/model/upgrade_state.hpp"
 
 namespace gpufleet::cli {
 namespace {

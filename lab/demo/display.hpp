@@ -2,8 +2,6 @@
 
 #include <vector>
 
-#include "rules/basics.hpp"
-
 namespace gpufleet::demo {
 
 /// In rising order of interest: where one cell stands for several nodes, the highest shows.

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/text.hpp"
+
 namespace gpufleet::rules::rollout {
 namespace {
 
@@ -29,7 +31,7 @@ std::optional<Block> pace_block(const Track& track, WallTime now) {
     return Block{mirror.driver().id, why, std::move(message), mirror.queue().size()};
   };
   if (mirror.queue().size() == 0) return std::nullopt;
-  if (!stage_has_room(track.record, track.scene(now))) {
+  if (!stage_has_room(track.record, track.inputs(now))) {
     return block(reason::budget, fmt::format("stage {} of driver {} has all its nodes, and they have yet to finish",
                                              track.record.stage, mirror.driver().id));
   }
@@ -44,7 +46,7 @@ std::optional<Block> pace_block(const Track& track, WallTime now) {
                              "nodes of all its drivers",
                              policy.max_unavailable->text()));
   }
-  if (mirror.ledger().slots_free() == 0) return block(reason::budget, mirror.ledger().shortage());
+  if (mirror.budget().slots_free() == 0) return block(reason::budget, mirror.budget().shortage());
   return std::nullopt;
 }
 
@@ -52,7 +54,7 @@ void add_pod_blocks(const Track& track, bool workloads_known, std::vector<Block>
   const Mirror& mirror = *track.mirror;
   const Policy& policy = track.governor->policy;
   const std::string& driver = mirror.driver().id;
-  const auto waiting = mirror.ledger().census().waiting;
+  const auto waiting = mirror.budget().counts().waiting;
   if (policy.needs_workloads() && !workloads_known && waiting > 0) {
     blocks.push_back({driver, reason::protected_workload, "the pods of all namespaces are not yet listed", waiting});
   } else if (policy.protect && track.protected_nodes > 0) {
@@ -60,7 +62,7 @@ void add_pod_blocks(const Track& track, bool workloads_known, std::vector<Block>
                       fmt::format("pods that match {} run on these nodes", abridge(policy.protect->text(), 200)),
                       track.protected_nodes});
   }
-  const auto& budgets = mirror.refusing_budgets();
+  const auto& budgets = mirror.refusing_pdbs();
   if (budgets.empty()) return;
   Block refused{driver, reason::disruption_budget,
                 fmt::format("evictions are refused by PodDisruptionBudget {}{}", budgets.begin()->first,
@@ -95,15 +97,15 @@ const char* phase_of(const Track& track) {
   if (track.halted()) return phase::halted;
   if (mirror.driver().rolled_back) return mirror.remaining() > 0 ? phase::rolling_back : phase::rolled_back;
   if (mirror.remaining() == 0) return phase::idle;
-  return mirror.ledger().census().slots_used > 0 ? phase::progressing : phase::waiting;
+  return mirror.budget().counts().slots_used > 0 ? phase::progressing : phase::waiting;
 }
 
 /// How many of the driver's nodes can be expected to go at once.
 std::int64_t width_of(const Track& track) {
   const Governor& governor = *track.governor;
   const Queue& queue = track.mirror->queue();
-  const auto slots_used = track.mirror->ledger().census().slots_used;
-  auto width = track.mirror->ledger().slots_allowed();
+  const auto slots_used = track.mirror->budget().counts().slots_used;
+  auto width = track.mirror->budget().slots_allowed();
   if (governor.unavailable_allowed) {
     const auto sharers = std::count_if(governor.tracks.begin(), governor.tracks.end(),
                                        [](const auto& other) { return other.second.mirror->remaining() > 0; });
@@ -116,24 +118,24 @@ std::int64_t width_of(const Track& track) {
   return width;
 }
 
-DriverStatus driver_status_of(const Track& track, WallTime now) {
-  const Scene scene = track.scene(now);
-  const Census& census = scene.census;
-  DriverStatus status;
-  status.name = scene.driver.id;
-  status.version = scene.driver.version;
+DriverRolloutStatus driver_status_of(const Track& track, WallTime now) {
+  const StageInputs inputs = track.inputs(now);
+  const NodeCounts& counts = inputs.counts;
+  DriverRolloutStatus status;
+  status.name = inputs.driver.id;
+  status.version = inputs.driver.version;
   status.phase = phase_of(track);
   status.record = track.record;
-  status.stages = std::ssize(scene.policy.stages) + 1;
-  status.nodes = {census.expected, census.settled, census.waiting, 0, census.in(UpgradeState::failed)};
-  for (std::size_t index = 0; index < census.by_state.size(); ++index) {
+  status.stages = std::ssize(inputs.policy.stages) + 1;
+  status.nodes = {counts.expected, counts.settled, counts.waiting, 0, counts.in(UpgradeState::failed)};
+  for (std::size_t index = 0; index < counts.by_state.size(); ++index) {
     const auto state = static_cast<UpgradeState>(index);
-    if (in_flight(state) && state != UpgradeState::failed) status.nodes.in_flight += census.in(state);
+    if (in_flight(state) && state != UpgradeState::failed) status.nodes.in_flight += counts.in(state);
   }
-  if (scene.remaining == 0 || track.halted()) return status;
-  status.soak_until = soak_until(track.record, scene);
-  if (needs_approval(track.record, scene)) status.approval = approval_value(track.record);
-  if (track.protected_nodes == 0) status.estimated_finish = estimate_finish(track.record, scene, width_of(track));
+  if (inputs.remaining == 0 || track.halted()) return status;
+  status.soak_until = soak_until(track.record, inputs);
+  if (needs_approval(track.record, inputs)) status.approval = approval_value(track.record);
+  if (track.protected_nodes == 0) status.estimated_finish = estimate_finish(track.record, inputs, width_of(track));
   return status;
 }
 
@@ -141,7 +143,7 @@ void sum_up_drivers(PolicyStatus& status) {
   const auto weight = [](const std::string& name) {
     return std::find(phases_by_weight.begin(), phases_by_weight.end(), name);
   };
-  const DriverStatus* last = nullptr;
+  const DriverRolloutStatus* last = nullptr;
   bool all_estimated = true;
   for (const auto& driver : status.drivers) {
     if (weight(driver.phase) < weight(status.phase)) status.phase = driver.phase;
@@ -163,19 +165,19 @@ void sum_up_drivers(PolicyStatus& status) {
 
 std::vector<Block> gates_of(const Track& track, WallTime now) {
   const Governor& governor = *track.governor;
-  const Scene scene = track.scene(now);
+  const StageInputs inputs = track.inputs(now);
   std::vector<Block> gates;
   const auto shut = [&](const char* why, std::string message) {
-    gates.push_back({scene.driver.id, why, std::move(message), scene.census.waiting});
+    gates.push_back({inputs.driver.id, why, std::move(message), inputs.counts.waiting});
   };
-  if (!scene.policy.problem.empty()) {
-    shut(reason::invalid_policy, abridge(scene.policy.problem));
+  if (!inputs.policy.problem.empty()) {
+    shut(reason::invalid_policy, abridge(inputs.policy.problem));
     return gates;
   }
   if (track.halted()) shut(reason::halted, halt_message(track));
-  if (scene.policy.paused) shut(reason::paused, "spec.paused is set");
+  if (inputs.policy.paused) shut(reason::paused, "spec.paused is set");
   if (!track.halted()) {
-    for (auto& hold : stage_holds(track.record, scene)) gates.push_back(std::move(hold));
+    for (auto& hold : stage_holds(track.record, inputs)) gates.push_back(std::move(hold));
   }
   if (!governor.window_open) {
     shut(reason::outside_window, governor.window_changes
@@ -193,7 +195,7 @@ PolicyStatus status_of(const Governor& governor, bool workloads_known, WallTime 
   for (const auto& [driver, track] : governor.tracks) {
     status.drivers.push_back(driver_status_of(track, now));
     for (auto& block : blocks_of(track, workloads_known, now)) status.blocked_by.push_back(std::move(block));
-    const auto& by_state = track.mirror->ledger().census().by_state;
+    const auto& by_state = track.mirror->budget().counts().by_state;
     for (std::size_t index = 1; index < by_state.size(); ++index) {
       if (by_state[index] > 0) status.states[std::string(upgrade_state_names[index])] += by_state[index];
     }

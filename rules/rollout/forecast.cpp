@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "rules/names.hpp"
+#include "rules/model/names.hpp"
 #include "rules/rollout/rollout.hpp"
 
 namespace gpufleet::rules::rollout {
@@ -29,7 +29,7 @@ class Rehearsal {
     decide();
     for (const auto& it : drivers) {
       for (const auto& report : it.nodes) {
-        const bool stays_failed = report.state == UpgradeState::failed && report.revision == it.driver->revision;
+        const bool stays_failed = report.state == UpgradeState::failed && report.spec_hash == it.driver->spec_hash;
         if (report.holds_slot && !stays_failed) finish(*it.driver, report.node->uid);
       }
     }
@@ -81,10 +81,10 @@ class Rehearsal {
       report.node = node;
     }
     report.state = UpgradeState::pod_restart;
-    report.revision = driver.revision;
+    report.spec_hash = driver.spec_hash;
     report.holds_slot = report.answers_grant = true;
     report.wants_slot = false;
-    report.blocking_budget.clear();
+    report.blocking_pdb.clear();
     rollout_.record(driver.id, report, now_);
     report.state = UpgradeState::done;
     report.holds_slot = false;

@@ -2,7 +2,7 @@
 
 // The batches in which nodes would go, by the rules that the controller runs.
 
-#include "rules/ledger.hpp"
+#include "rules/admission/upgrade_budget.hpp"
 #include "rules/rollout/status.hpp"
 
 namespace gpufleet::rules::rollout {

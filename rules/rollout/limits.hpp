@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rules/views.hpp"
+#include "rules/model/views.hpp"
 
 namespace gpufleet::rules {
 

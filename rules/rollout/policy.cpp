@@ -86,7 +86,7 @@ class SpecField {
   template <class T>
   std::optional<T> accept(Result<T> result) const {
     if (result) return std::move(*result);
-    refuse(result.error());
+    refuse(result.error().message());
     return std::nullopt;
   }
 
@@ -172,7 +172,7 @@ std::optional<Topology> read_topology(const SpecField& field) {
     if (max_domains) field["key"].refuse("is needed with maxDomains");
     return std::nullopt;
   }
-  if (const auto checked = check_label_key(*key); !checked) field["key"].refuse(checked.error());
+  if (const auto checked = check_label_key(*key); !checked) field["key"].refuse(checked.error().message());
   return Topology{*key, max_domains.value_or(1)};
 }
 

@@ -2,7 +2,8 @@
 
 #include <set>
 
-#include "rules/driver.hpp"
+#include "rules/model/objects.hpp"
+#include "rules/model/upgrade_policy.hpp"
 #include "rules/rollout/window.hpp"
 
 namespace gpufleet::rules::rollout {

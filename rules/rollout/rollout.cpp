@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "rules/rollout/explain.hpp"
 
 namespace gpufleet::rules::rollout {
@@ -15,13 +16,13 @@ void wake_by(Decisions& decisions, const std::optional<WallTime>& time) {
 
 /// Whether a new leader could work out how much of the stage is used.
 bool size_is_stored(const Track& track, WallTime now) {
-  return current_stage(track.record, track.scene(now)) == nullptr ||
+  return current_stage(track.record, track.inputs(now)) == nullptr ||
          (track.stored.round == track.record.round && track.stored.total >= track.record.total);
 }
 
 bool milestones_are_stored(const Track& track) {
-  const auto milestones = [](const Record& record) {
-    return std::tie(record.revision, record.round, record.stage, record.stage_ended, record.halted_at,
+  const auto milestones = [](const RolloutProgress& record) {
+    return std::tie(record.spec_hash, record.round, record.stage, record.stage_ended, record.halted_at,
                     record.roll_back);
   };
   return milestones(track.record) == milestones(track.stored);
@@ -34,13 +35,13 @@ bool gates_are_open(const Mirror& mirror, WallTime now) {
 
 const NodeReport* next_within_budgets(const Mirror& mirror, WallTime now) {
   // A node that is cordoned already makes no more nodes unavailable.
-  bool only_cordoned = mirror.ledger().slots_free() == 0;
+  bool only_cordoned = mirror.budget().slots_free() == 0;
   for (const Track* track : mirror.tracks()) {
-    if (!stage_has_room(track->record, track->scene(now)) || track->governor->slots_full()) return nullptr;
+    if (!stage_has_room(track->record, track->inputs(now)) || track->governor->slots_full()) return nullptr;
     only_cordoned = only_cordoned || track->governor->budget_full();
   }
   const NodeReport* next = mirror.first(only_cordoned);
-  return next != nullptr && mirror.ledger().admits(next->node->uid) ? next : nullptr;
+  return next != nullptr && mirror.budget().admits(next->node->uid) ? next : nullptr;
 }
 
 }  // namespace
@@ -138,8 +139,8 @@ void Rollout::set_stored(const std::string& policy, const PolicyStatus& status) 
   if (found == governors_.end()) return;
   found->second.stored_generation = status.observed_generation;
   for (auto& [driver, track] : found->second.tracks) {
-    const DriverStatus* entry = status.driver(driver);
-    track.stored = entry == nullptr ? Record{} : entry->record;
+    const DriverRolloutStatus* entry = status.driver(driver);
+    track.stored = entry == nullptr ? RolloutProgress{} : entry->record;
   }
 }
 
@@ -180,7 +181,7 @@ Decisions Rollout::decide(WallTime now) {
     }
     if (governor.stored_generation != generation) decisions.store_now = true;
     for (auto& [driver, track] : governor.tracks) {
-      if (track.mirror->ledger().complete()) step(track, now, decisions);
+      if (track.mirror->budget().complete()) step(track, now, decisions);
     }
   }
   if (fresh_) admit(now, decisions);
@@ -188,20 +189,21 @@ Decisions Rollout::decide(WallTime now) {
 }
 
 void Rollout::step(Track& track, WallTime now, Decisions& decisions) {
-  const Scene scene = track.scene(now);
-  if (!std::exchange(track.caught_up, true)) catch_up(track.record, track.stored, scene);
-  for (auto& event : advance(track.record, scene)) decisions.events.push_back({scene.policy.source, std::move(event)});
+  const StageInputs inputs = track.inputs(now);
+  if (!std::exchange(track.caught_up, true)) catch_up(track.record, track.stored, inputs);
+  for (auto& event : advance(track.record, inputs))
+    decisions.events.push_back({inputs.policy.source, std::move(event)});
   if (track.record.roll_back && !std::exchange(track.roll_back_asked, true)) {
-    decisions.roll_backs.push_back(track.mirror->ledger().driver());
+    decisions.roll_backs.push_back(track.mirror->budget().driver());
     if (!track.stored.roll_back) {
       decisions.events.push_back(
-          {scene.policy.source,
+          {inputs.policy.source,
            {true, phase::rolling_back,
-            fmt::format("driver {}: returning to the last template that every node ran", scene.driver.id)}});
+            fmt::format("driver {}: returning to the last template that every node ran", inputs.driver.id)}});
     }
   }
   if (!milestones_are_stored(track) || !size_is_stored(track, now)) decisions.store_now = true;
-  wake_by(decisions, next_step_at(track.record, scene));
+  wake_by(decisions, next_step_at(track.record, inputs));
 }
 
 bool Rollout::informed(const Mirror& mirror) const {
@@ -215,7 +217,7 @@ void Rollout::admit(WallTime now, Decisions& decisions) {
   std::set<std::pair<std::int64_t, std::string_view>> turns;
   for (const auto& [driver, mirror] : mirrors_) {
     if (mirror.queue().size() == 0 || !informed(mirror) || !gates_are_open(mirror, now)) continue;
-    turns.emplace(mirror.ledger().census().slots_used, driver);
+    turns.emplace(mirror.budget().counts().slots_used, driver);
   }
   while (!turns.empty()) {
     const std::string_view driver = turns.extract(turns.begin()).value().second;
@@ -224,7 +226,7 @@ void Rollout::admit(WallTime now, Decisions& decisions) {
     if (next == nullptr) continue;
     decisions.permits.push_back({std::string(driver), next->node, next->epoch});
     mirror.grant(next->node->uid);
-    turns.emplace(mirror.ledger().census().slots_used, driver);
+    turns.emplace(mirror.budget().counts().slots_used, driver);
   }
 }
 

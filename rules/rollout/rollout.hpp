@@ -82,7 +82,7 @@ class Rollout {
   bool informed(const Mirror& mirror) const;
   void admit(WallTime now, Decisions& decisions);
 
-  NodeWorkloads workloads_;
+  PodsByNode workloads_;
   std::map<std::string, Governor> governors_;  // by policy name
   std::map<std::string, Mirror> mirrors_;      // by driver id
   bool fresh_ = false;

@@ -25,7 +25,7 @@ std::int64_t count_at(const Json& object, std::string_view key) {
   return std::clamp<std::int64_t>(number_at(object, {key}), 0, 10'000'000);
 }
 
-Json counts_json(const NodeCounts& nodes) {
+Json counts_json(const RolloutCounts& nodes) {
   return {{"total", nodes.total},
           {"settled", nodes.settled},
           {"waiting", nodes.waiting},
@@ -33,17 +33,17 @@ Json counts_json(const NodeCounts& nodes) {
           {"failed", nodes.failed}};
 }
 
-NodeCounts read_counts(const Json& nodes) {
+RolloutCounts read_counts(const Json& nodes) {
   return {count_at(nodes, "total"), count_at(nodes, "settled"), count_at(nodes, "waiting"), count_at(nodes, "inFlight"),
           count_at(nodes, "failed")};
 }
 
-Json driver_entry_json(const DriverStatus& driver) {
-  const Record& record = driver.record;
+Json driver_entry_json(const DriverRolloutStatus& driver) {
+  const RolloutProgress& record = driver.record;
   Json entry{{"name", driver.name},
              {"uid", record.driver_uid},
              {"version", driver.version},
-             {"revision", record.revision},
+             {"revision", record.spec_hash.text()},
              {"phase", driver.phase},
              {"round", record.round},
              {"stage", record.stage},
@@ -62,12 +62,12 @@ Json driver_entry_json(const DriverStatus& driver) {
   return entry;
 }
 
-DriverStatus read_driver_entry(const Json& entry) {
+DriverRolloutStatus read_driver_entry(const Json& entry) {
   return {.name = text_at(entry, {"name"}),
           .version = text_at(entry, {"version"}),
           .phase = text_at(entry, {"phase"}),
           .record = {.driver_uid = text_at(entry, {"uid"}),
-                     .revision = text_at(entry, {"revision"}),
+                     .spec_hash = SpecHash(text_at(entry, {"revision"})),
                      .round = count_at(entry, "round"),
                      .stage = count_at(entry, "stage"),
                      .upgraded = count_at(entry, "upgradedNodes"),
@@ -86,7 +86,7 @@ DriverStatus read_driver_entry(const Json& entry) {
 
 }  // namespace
 
-const DriverStatus* PolicyStatus::driver(std::string_view name) const {
+const DriverRolloutStatus* PolicyStatus::driver(std::string_view name) const {
   const auto found = std::find_if(drivers.begin(), drivers.end(), [&](const auto& it) { return it.name == name; });
   return found == drivers.end() ? nullptr : &*found;
 }
@@ -129,8 +129,8 @@ std::string approval_key(const std::string& driver) {
   return "approved.gpufleet.io/" + driver;
 }
 
-std::string approval_value(const Record& record) {
-  return fmt::format("{}.{}.{}", record.revision, record.round, record.stage);
+std::string approval_value(const RolloutProgress& record) {
+  return fmt::format("{}.{}.{}", record.spec_hash.text(), record.round, record.stage);
 }
 
 Result<Json> approval_patch(const Object& policy, const std::string& driver) {

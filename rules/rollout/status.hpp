@@ -2,7 +2,7 @@
 
 // A RolloutPolicy's status, and the annotations that approve its stages. Both are stored, so no name may change.
 
-#include "rules/objects.hpp"
+#include "rules/model/objects.hpp"
 
 namespace gpufleet::rules::rollout {
 
@@ -40,9 +40,9 @@ struct Block {
 };
 
 /// What a new leader needs to go on with one driver's rollout under one policy.
-struct Record {
+struct RolloutProgress {
   std::string driver_uid;
-  std::string revision;
+  SpecHash spec_hash;
   std::int64_t round = 0;     // counts the driver's rollouts, for one revision can have several
   std::int64_t stage = 0;     // from one, and one past the policy's last for the rest; zero if none is under way
   std::int64_t upgraded = 0;  // nodes that this rollout took through an upgrade
@@ -52,44 +52,44 @@ struct Record {
   std::int64_t node_seconds = 0;       // how long a node has lately taken
   std::int64_t halted_at = 0;          // the maxFailedNodes that was reached, or zero
   bool roll_back = false;
-  bool operator==(const Record&) const = default;
+  bool operator==(const RolloutProgress&) const = default;
 };
 
-struct NodeCounts {
+struct RolloutCounts {
   std::int64_t total = 0;  // that should run the driver
   std::int64_t settled = 0;
   std::int64_t waiting = 0;
   std::int64_t in_flight = 0;
   std::int64_t failed = 0;
-  bool operator==(const NodeCounts&) const = default;
+  bool operator==(const RolloutCounts&) const = default;
 };
 
-struct DriverStatus {
+struct DriverRolloutStatus {
   std::string name;
   std::string version;
   std::string phase;
-  Record record;
+  RolloutProgress record;
   std::int64_t stages = 0;  // the policy's, and one for the rest
-  NodeCounts nodes;
+  RolloutCounts nodes;
   std::optional<WallTime> soak_until;
   std::string approval;  // while a stage that has ended needs approval: the value that gives it
   std::optional<WallTime> estimated_finish;
-  bool operator==(const DriverStatus&) const = default;
+  bool operator==(const DriverRolloutStatus&) const = default;
 };
 
 struct PolicyStatus {
   std::int64_t observed_generation = 0;
   std::string phase;  // of its drivers' phases, the first in the list above
   std::string stage;  // "1/3", of the driver that is least far; empty if no rollout is under way
-  NodeCounts nodes;
+  RolloutCounts nodes;
   std::map<std::string, std::int64_t> states;  // by upgrade state, without zeros
   std::vector<Block> blocked_by;
-  std::vector<DriverStatus> drivers;  // in name order
+  std::vector<DriverRolloutStatus> drivers;  // in name order
   std::optional<WallTime> estimated_finish;
   bool operator==(const PolicyStatus&) const = default;
 
   /// Null if it is not listed.
-  const DriverStatus* driver(std::string_view name) const;
+  const DriverRolloutStatus* driver(std::string_view name) const;
 };
 
 Json policy_status_json(const PolicyStatus& status);
@@ -99,7 +99,7 @@ PolicyStatus read_policy_status(const Json& status);
 /// The annotation on a policy that approves a stage of this driver: "approved.gpufleet.io/DRIVER".
 std::string approval_key(const std::string& driver);
 /// Its value for the record's stage, "REVISION.ROUND.STAGE", which approves no other stage and no later rollout.
-std::string approval_value(const Record& record);
+std::string approval_value(const RolloutProgress& record);
 /// The merge patch for the policy that approves each stage which, by its status, has ended and needs approval: that of
 /// one driver, or of all if `driver` is empty. It fails if there is none.
 Result<Json> approval_patch(const Object& policy, const std::string& driver = {});

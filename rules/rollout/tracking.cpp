@@ -17,8 +17,8 @@ bool makes_busy(const Workload& pod) {
 
 }  // namespace
 
-Scene Track::scene(WallTime now) const {
-  return {governor->policy, mirror->driver(), mirror->ledger().census(), mirror->remaining(), mirror->failed(), now};
+StageInputs Track::inputs(WallTime now) const {
+  return {governor->policy, mirror->driver(), mirror->budget().counts(), mirror->remaining(), mirror->failed(), now};
 }
 
 bool Track::halted() const {
@@ -29,8 +29,8 @@ void Governor::survey(WallTime now) {
   complete = true;
   std::int64_t nodes = 0;
   for (const auto& [driver, track] : tracks) {
-    complete = complete && track.mirror->ledger().complete();
-    nodes += track.mirror->ledger().census().total;
+    complete = complete && track.mirror->budget().complete();
+    nodes += track.mirror->budget().counts().total;
   }
   unavailable_allowed.reset();
   if (policy.max_unavailable) unavailable_allowed = policy.max_unavailable->of(nodes);
@@ -41,9 +41,9 @@ void Governor::survey(WallTime now) {
 }
 
 void Mirror::set_driver(const DriverViewPtr& driver, const std::vector<NodeEpoch>& expected) {
-  if (ledger_.driver() && ledger_.driver()->revision != driver->revision) failed_.clear();
-  ledger_.set_driver(driver);
-  for (const auto& node : expected) ledger_.expect(node);
+  if (budget_.driver() && budget_.driver()->spec_hash != driver->spec_hash) failed_.clear();
+  budget_.set_driver(driver);
+  for (const auto& node : expected) budget_.expect(node);
 }
 
 void Mirror::reindex(std::vector<Track*> tracks) {
@@ -51,13 +51,13 @@ void Mirror::reindex(std::vector<Track*> tracks) {
   queue_ = cordoned_queue_ = {};
   remaining_ = 0;
   protected_.clear();
-  refusing_budgets_.clear();
-  for (const auto& [uid, entry] : ledger_.entries()) count(entry, +1);
+  refusing_pdbs_.clear();
+  for (const auto& [uid, entry] : budget_.entries()) count(entry, +1);
 }
 
 template <class Edit>
 void Mirror::change(const std::string& uid, Edit edit) {
-  const auto& entries = ledger_.entries();
+  const auto& entries = budget_.entries();
   if (const auto before = entries.find(uid); before != entries.end()) count(before->second, -1);
   edit();
   if (const auto after = entries.find(uid); after != entries.end()) count(after->second, +1);
@@ -66,42 +66,42 @@ void Mirror::change(const std::string& uid, Edit edit) {
 
 void Mirror::record(const NodeReport& report, WallTime now) {
   follow_attempt(report, now);
-  change(report.node->uid, [&] { ledger_.record(report); });
+  change(report.node->uid, [&] { budget_.record(report); });
 }
 
 void Mirror::forget(const NodeEpoch& node) {
   // A failure still counts when its node is deleted, or an autoscaler that replaces broken nodes would hide them all.
   attempts_.erase(node.uid);
-  change(node.uid, [&] { ledger_.forget(node); });
+  change(node.uid, [&] { budget_.forget(node); });
 }
 
 void Mirror::grant(const std::string& uid) {
-  change(uid, [&] { ledger_.grant(uid); });
+  change(uid, [&] { budget_.grant(uid); });
 }
 
 void Mirror::revoke(const std::string& uid) {
-  change(uid, [&] { ledger_.revoke(uid); });
+  change(uid, [&] { budget_.revoke(uid); });
 }
 
 /// Only a node that was seen in flight for this revision counts as upgraded. One that joined has proved no upgrade.
 void Mirror::follow_attempt(const NodeReport& report, WallTime now) {
   const std::string& uid = report.node->uid;
-  const auto current = [&](const std::string& revision) {
-    return report.member && !revision.empty() && revision == driver().revision;
+  const auto current = [&](const SpecHash& revision) {
+    return report.member && !revision.empty() && revision == driver().spec_hash;
   };
   if (in_flight(report.state)) {
     const auto [attempt, added] = attempts_.try_emplace(uid);
-    const bool known = ledger_.entries().contains(uid);
-    if (known && (added || attempt->second.revision != report.revision)) attempt->second.since = now;
-    attempt->second.revision = report.revision;
-    if (report.state == UpgradeState::failed && current(report.revision)) failed_.insert(uid);
+    const bool known = budget_.entries().contains(uid);
+    if (known && (added || attempt->second.spec_hash != report.spec_hash)) attempt->second.since = now;
+    attempt->second.spec_hash = report.spec_hash;
+    if (report.state == UpgradeState::failed && current(report.spec_hash)) failed_.insert(uid);
     return;
   }
   if (report.settled) failed_.erase(uid);
   const auto attempt = report.holds_slot ? attempts_.end() : attempts_.find(uid);
   if (attempt == attempts_.end()) return;
   const bool finished = report.settled || (report.state == UpgradeState::done && !report.wants_slot);
-  if (finished && report.expected && current(attempt->second.revision)) {
+  if (finished && report.expected && current(attempt->second.spec_hash)) {
     const auto since = attempt->second.since;
     for (Track* track : tracks_) count_upgrade(track->record, since ? std::optional(now - *since) : std::nullopt, now);
   }
@@ -116,13 +116,13 @@ Queue::Domains Mirror::domains_of(const Node& node) const {
   return domains;
 }
 
-void Mirror::count(const Ledger::Entry& entry, int sign) {
+void Mirror::count(const UpgradeBudget::Entry& entry, int sign) {
   const NodeReport& report = entry.report;
   const Node& node = *report.node;
   const bool occupies = entry.uses_slot();
   const bool due = entry.holds_slot() || report.wants_slot || report.state == UpgradeState::required;
   if (report.member && report.expected && due) remaining_ += sign;
-  if (!report.blocking_budget.empty()) adjust_count(refusing_budgets_, report.blocking_budget, sign);
+  if (!report.blocking_pdb.empty()) adjust_count(refusing_pdbs_, report.blocking_pdb, sign);
   for (const Track* track : tracks_) {
     Governor& governor = *track->governor;
     const auto& topology = governor.policy.topology;
@@ -135,7 +135,7 @@ void Mirror::count(const Ledger::Entry& entry, int sign) {
 }
 
 void Mirror::count_waiting(const Node& node, int sign) {
-  static const NodeWorkloads::mapped_type no_pods;
+  static const PodsByNode::mapped_type no_pods;
   const auto found = workloads_->find(node.name);
   const auto& pods = found == workloads_->end() ? no_pods : found->second;
   Queue::Place place{false, node.name, node.uid};
@@ -166,9 +166,9 @@ void Mirror::count_waiting(const Node& node, int sign) {
 }
 
 void Mirror::count_if_queued(const std::string& node_name, int sign) {
-  const auto& queued = ledger_.queue();
+  const auto& queued = budget_.queue();
   for (auto it = queued.lower_bound({node_name, ""}); it != queued.end() && it->first == node_name; ++it) {
-    count_waiting(*ledger_.entries().at(it->second).report.node, sign);
+    count_waiting(*budget_.entries().at(it->second).report.node, sign);
   }
 }
 
@@ -179,7 +179,7 @@ const NodeReport* Mirror::first(bool only_cordoned) const {
     if (governor.policy.topology) limits.push_back({&governor.domains, governor.policy.topology->max_domains});
   }
   const auto* place = (only_cordoned ? cordoned_queue_ : queue_).first(limits);
-  return place == nullptr ? nullptr : &ledger_.entries().at(place->uid).report;
+  return place == nullptr ? nullptr : &budget_.entries().at(place->uid).report;
 }
 
 }  // namespace gpufleet::rules::rollout

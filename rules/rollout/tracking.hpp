@@ -2,14 +2,14 @@
 
 // What Rollout keeps of each policy, each driver and each pair of them.
 
-#include "rules/ledger.hpp"
+#include "rules/admission/upgrade_budget.hpp"
 #include "rules/rollout/queue.hpp"
 #include "rules/rollout/stages.hpp"
 
 namespace gpufleet::rules::rollout {
 
 /// The pods that are not finished, by node name and UID.
-using NodeWorkloads = std::unordered_map<std::string, std::map<std::string, WorkloadPtr>>;
+using PodsByNode = std::unordered_map<std::string, std::map<std::string, WorkloadPtr>>;
 
 struct Governor;
 class Mirror;
@@ -18,13 +18,13 @@ class Mirror;
 struct Track {
   Governor* governor = nullptr;
   Mirror* mirror = nullptr;
-  Record record;
-  Record stored;  // as the policy's status has it
+  RolloutProgress record;
+  RolloutProgress stored;  // as the policy's status has it
   bool caught_up = false;
   bool roll_back_asked = false;
   std::int64_t protected_nodes = 0;  // that wait for this policy's protectSelector
 
-  Scene scene(WallTime now) const;
+  StageInputs inputs(WallTime now) const;
   bool halted() const;
 };
 
@@ -54,7 +54,7 @@ struct Governor {
 /// A copy of one driver's ledger, with the indexes that its policies need. It keeps its governors' counts too.
 class Mirror {
  public:
-  explicit Mirror(const NodeWorkloads& workloads) : workloads_(&workloads) {}
+  explicit Mirror(const PodsByNode& workloads) : workloads_(&workloads) {}
 
   void set_driver(const DriverViewPtr& driver, const std::vector<NodeEpoch>& expected);
   /// Takes these tracks and indexes every node for them. Their counts must have been cleared.
@@ -69,8 +69,8 @@ class Mirror {
   /// The node that would go next, if budgets and stages had room for any node, or only for a cordoned one.
   const NodeReport* first(bool only_cordoned) const;
 
-  const Ledger& ledger() const { return ledger_; }
-  const DriverView& driver() const { return *ledger_.driver(); }
+  const UpgradeBudget& budget() const { return budget_; }
+  const DriverView& driver() const { return *budget_.driver(); }
   const std::vector<Track*>& tracks() const { return tracks_; }
   const Queue& queue() const { return queue_; }  // without protected nodes
   std::int64_t remaining() const { return remaining_; }
@@ -78,23 +78,23 @@ class Mirror {
   /// Why each protected node waits, by UID.
   const std::map<std::string, std::string>& protected_nodes() const { return protected_; }
   /// The PodDisruptionBudgets that refuse evictions, and on how many nodes.
-  const std::map<std::string, std::int64_t>& refusing_budgets() const { return refusing_budgets_; }
+  const std::map<std::string, std::int64_t>& refusing_pdbs() const { return refusing_pdbs_; }
 
  private:
   struct Attempt {
-    std::string revision;
+    SpecHash spec_hash;
     std::optional<WallTime> since;  // unset if it began before this leader
   };
 
   template <class Edit>
   void change(const std::string& uid, Edit edit);
-  void count(const Ledger::Entry& entry, int sign);
+  void count(const UpgradeBudget::Entry& entry, int sign);
   void count_waiting(const Node& node, int sign);
   void follow_attempt(const NodeReport& report, WallTime now);
   Queue::Domains domains_of(const Node& node) const;
 
-  const NodeWorkloads* workloads_;
-  Ledger ledger_;
+  const PodsByNode* workloads_;
+  UpgradeBudget budget_;
   std::vector<Track*> tracks_;
   Queue queue_;
   Queue cordoned_queue_;
@@ -102,7 +102,7 @@ class Mirror {
   std::set<std::string> failed_;
   std::unordered_map<std::string, Attempt> attempts_;
   std::map<std::string, std::string> protected_;
-  std::map<std::string, std::int64_t> refusing_budgets_;
+  std::map<std::string, std::int64_t> refusing_pdbs_;
 };
 
 }  // namespace gpufleet::rules::rollout

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "rules/basics.hpp"
+#include "base/time.hpp"
 
 namespace gpufleet::rules::rollout {
 

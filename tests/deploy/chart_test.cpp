@@ -3,10 +3,10 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "kube/documents.hpp"
+#include "kube/yaml/documents.hpp"
 #include "lab/process.hpp"
 #include "lab/scratch.hpp"
-#include "rules/names.hpp"
+#include "rules/model/names.hpp"
 
 namespace gpufleet::chart {
 namespace {
@@ -28,7 +28,7 @@ Json render(const lab::Arguments& settings, const std::string& values = "{}") {
   const auto outcome = helm_template(settings, values);
   if (outcome.exit_code != 0) throw lab::Failure(outcome.err);
   const auto documents = kube::parse_documents(outcome.out, "helm template");
-  if (!documents) throw lab::Failure(documents.error());
+  if (!documents) throw lab::Failure(documents.error().message());
   Json objects;
   for (const auto& document : *documents) {
     objects[text_at(document.value, {"kind"}) + "/" + text_at(document.value, {"metadata", "name"})] = document.value;

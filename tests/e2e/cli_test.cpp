@@ -1,4 +1,4 @@
-#include "kube/documents.hpp"
+#include "kube/yaml/documents.hpp"
 #include "tests/e2e/fixture.hpp"
 
 namespace gpufleet::e2e {

@@ -1,4 +1,4 @@
-#include "kube/lease.hpp"
+#include "kube/lease/elector.hpp"
 #include "tests/e2e/fixture.hpp"
 #include "tests/support/relay.hpp"
 

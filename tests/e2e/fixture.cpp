@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "kube/documents.hpp"
+#include "kube/yaml/documents.hpp"
 
 namespace gpufleet::e2e {
 namespace {
@@ -53,7 +53,7 @@ void Fixture::apply_chart_rbac() {
   const auto rendered = helm({"template", "gpufleet", chart_dir(), "-n", lab::operator_namespace});
   if (rendered.exit_code != 0) throw lab::Failure("helm template failed: " + rendered.err);
   const auto documents = kube::parse_documents(rendered.out, "helm template");
-  if (!documents) throw lab::Failure(documents.error());
+  if (!documents) throw lab::Failure(documents.error().message());
 
   std::vector<Json> roles;
   NameSet bound;

@@ -18,7 +18,7 @@
 #include <gtest/gtest.h>
 
 #include "lab/lab.hpp"
-#include "rules/names.hpp"
+#include "rules/model/names.hpp"
 
 namespace gpufleet::e2e {
 

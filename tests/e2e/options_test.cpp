@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "kube/documents.hpp"
+#include "kube/yaml/documents.hpp"
 #include "tests/e2e/fixture.hpp"
 
 namespace gpufleet::e2e {

@@ -1,6 +1,6 @@
 // A real Prometheus scrapes a rollout, and answers every query of the dashboard and the alerts.
 
-#include "kube/documents.hpp"
+#include "kube/yaml/documents.hpp"
 #include "tests/e2e/fixture.hpp"
 
 namespace gpufleet::e2e {

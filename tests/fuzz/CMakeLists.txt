@@ -12,12 +12,13 @@ include_directories(${root})
 link_libraries(fmt::fmt simdjson::simdjson yaml-cpp CURL::libcurl OpenSSL::Crypto ${CCTZ})
 
 set(parsers
-    rules/basics rules/labels rules/selector
+    base/json base/text base/time rules/model/labels rules/model/node rules/model/selector rules/model/upgrade_record
     informers/collection informers/decode informers/decode_pods informers/framing informers/json_view
     informers/shared_labels
-    kube/documents kube/kubeconfig kube/paths kube/server_url kube/text kube/yaml_scalar kube/yaml_writer)
+    kube/api/paths kube/auth/kubeconfig kube/http/server_url
+    kube/yaml/documents kube/yaml/text kube/yaml/yaml_scalar kube/yaml/yaml_writer)
 list(TRANSFORM parsers REPLACE "(.+)" "${root}/\\1.cpp")
-# kube/credentials.cpp is left out on purpose: no input can make a fuzzer read a file or run a plugin.
+# kube/auth/credentials.cpp is left out on purpose: no input can make a fuzzer read a file or run a plugin.
 add_library(parsers STATIC ${parsers})
 set_target_properties(parsers PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 

@@ -1,11 +1,11 @@
-#include "kube/kubeconfig.hpp"
+#include "kube/auth/kubeconfig.hpp"
 #include "tests/fuzz/fuzzer.hpp"
 
 namespace gpufleet::fuzz {
 
 void check(std::string_view input) {
   const auto documents = kube::parse_documents(input, "config");
-  if (!documents) require(documents.error().find('\n') == std::string::npos, "an error is one line");
+  if (!documents) require(documents.error().message().find('\n') == std::string::npos, "an error is one line");
   if (!documents || documents->empty()) return;
 
   // YAML limits a key to 1024 characters, and an escape takes up to six for a byte.

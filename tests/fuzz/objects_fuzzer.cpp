@@ -9,8 +9,8 @@ void check(std::string_view input) {
   const auto pod = informers::decode_pod(input);
   informers::decode_workload(input);
   informers::decode_claim_holds_gpu(input);
-  using rules::Kind;
-  for (const Kind kind : {Kind::nvidia_driver, Kind::daemon_set, Kind::controller_revision, Kind::config_map}) {
+  for (const kube::Resource& kind :
+       {rules::nvidia_drivers, kube::daemon_sets, kube::controller_revisions, kube::config_maps}) {
     informers::decode_object(kind, input);
   }
   // Another parse overwrites the parser's buffer, so a snapshot that still pointed into it would differ.

@@ -1,4 +1,4 @@
-#include "rules/selector.hpp"
+#include "rules/model/selector.hpp"
 #include "tests/fuzz/fuzzer.hpp"
 
 namespace gpufleet::fuzz {

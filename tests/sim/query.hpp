@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rules/selector.hpp"
+#include "rules/model/selector.hpp"
 #include "tests/sim/store.hpp"
 
 namespace gpufleet::sim {

@@ -3,8 +3,8 @@
 #include <list>
 
 #include "actors/controller.hpp"
-#include "kube/lease.hpp"
-#include "kube/open_writes.hpp"
+#include "kube/api/open_writes.hpp"
+#include "kube/lease/elector.hpp"
 #include "tests/sim/link.hpp"
 
 namespace gpufleet::sim {

@@ -7,7 +7,7 @@
 #include <functional>
 #include <vector>
 
-#include "rules/basics.hpp"
+#include "base/time.hpp"
 
 namespace gpufleet::sim {
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "rules/model/resources.hpp"
+
 namespace gpufleet::sim {
 
 std::string_view view_at(const Json& root, std::initializer_list<std::string_view> path) {
@@ -88,18 +90,17 @@ Versions versions_since(const Version& latest, std::uint64_t number) {
 Store::Store(Run& run)
     : nodes(add(kube::nodes)),
       pods(add(kube::pods)),
-      daemon_sets(add(kube::resource_of(rules::Kind::daemon_set))),
-      revisions(add(kube::resource_of(rules::Kind::controller_revision))),
-      drivers(add(kube::resource_of(rules::Kind::nvidia_driver))),
-      cluster_policies(add(kube::resource_of(rules::Kind::cluster_policy))),
-      rollout_policies(add(kube::resource_of(rules::Kind::rollout_policy))),
+      daemon_sets(add(kube::daemon_sets)),
+      revisions(add(kube::controller_revisions)),
+      drivers(add(rules::nvidia_drivers)),
+      cluster_policies(add(rules::cluster_policies)),
+      rollout_policies(add(rules::rollout_policies)),
       leases(add({"coordination.k8s.io/v1", "Lease", "leases", true})),
       definitions(add({"apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions"})),
       run_(run) {
-  using rules::Kind;
-  for (const Kind kind : {Kind::config_map, Kind::secret, Kind::service_account, Kind::role, Kind::role_binding,
-                          Kind::cluster_role, Kind::cluster_role_binding}) {
-    add(kube::resource_of(kind));
+  for (const kube::Resource& kind : {kube::config_maps, kube::secrets, kube::service_accounts, kube::roles,
+                                     kube::role_bindings, kube::cluster_roles, kube::cluster_role_bindings}) {
+    add(kind);
   }
   add(kube::events);
 }

@@ -4,7 +4,9 @@
 
 #include <deque>
 
-#include "kube/paths.hpp"
+#include "base/json.hpp"
+#include "kube/http/transport.hpp"
+#include "kube/model/resource.hpp"
 #include "tests/sim/run.hpp"
 
 namespace gpufleet::sim {

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <thread>
 
+#include "base/json.hpp"
 #include "tests/sim/simulator.hpp"
 
 namespace {

@@ -4,7 +4,7 @@
 namespace gpufleet::informers {
 namespace {
 
-Json body_of(rules::Kind kind, const char* more) {
+Json body_of(const kube::Resource& kind, const char* more) {
   return decode_object(kind, served("a", 1, more).dump()).value()->body;
 }
 
@@ -22,18 +22,18 @@ TEST(Decode, ANodeKeepsOnlyWhatIsUsed) {
       "status": {"conditions": [{"type": "Ready", "status": "True"}, {"type": "DiskPressure", "status": "False"}],
                  "nodeInfo": {"containerRuntimeVersion": "cri-o://1.30"}}})")
                                     .dump());
-  ASSERT_TRUE(node) << node.error();
+  ASSERT_TRUE(node) << node.error().message();
   const rules::Node expected{
       .name = "a",
       .uid = "uid-a",
-      .version = rules::Version(7),
+      .version = 7,
       .labels = {{"feature.node.kubernetes.io/x", "1"}, {"zone", "b"}},
       .annotations = {{"gpufleet.io/retry", "1"}, {"nvidia.com/gpu-driver-upgrade-requested", "true"}},
       .unschedulable = true,
       .ready = true,
       .runtime = "cri-o"};
   EXPECT_TRUE(**node == expected);
-  EXPECT_EQ((*node)->version.get(), 7U);
+  EXPECT_EQ((*node)->version, 7U);
 }
 
 TEST(Decode, AHugeAnnotationIsCutBetweenCharacters) {
@@ -60,25 +60,27 @@ TEST(Decode, NodesShareTheirFeatureLabelsForAsLongAsOneLives) {
 }
 
 TEST(Decode, WhatCannotBeReadIsRefusedWithItsCause) {
-  EXPECT_THAT(decode_node("").error(), testing::HasSubstr("empty"));
-  EXPECT_THAT(decode_node("{").error(), testing::HasSubstr("not JSON"));
-  EXPECT_THAT(decode_node("[]").error(), testing::HasSubstr("metadata.name"));
-  EXPECT_THAT(decode_node(R"({"metadata": {"name": "a", "labels": {"b": 1}}})").error(), testing::HasSubstr("labels"));
-  EXPECT_THAT(decode_node(std::string(20'000, '[') + std::string(20'000, ']')).error(), testing::HasSubstr("too deep"));
+  EXPECT_THAT(decode_node("").error().message(), testing::HasSubstr("empty"));
+  EXPECT_THAT(decode_node("{").error().message(), testing::HasSubstr("not JSON"));
+  EXPECT_THAT(decode_node("[]").error().message(), testing::HasSubstr("metadata.name"));
+  EXPECT_THAT(decode_node(R"({"metadata": {"name": "a", "labels": {"b": 1}}})").error().message(),
+              testing::HasSubstr("labels"));
+  EXPECT_THAT(decode_node(std::string(20'000, '[') + std::string(20'000, ']')).error().message(),
+              testing::HasSubstr("too deep"));
 }
 
 TEST(Decode, AnyNumberOrNestingThatTheServerAcceptsLeavesACustomResourceReadable) {
   const std::string deep = std::string(9'000, '[') + std::string(9'000, ']');
   for (const auto& odd : {deep, std::string("20000000000000000000"), "[20000000000000000000," + deep + "]"}) {
-    const auto object = decode_object(rules::Kind::cluster_policy,
+    const auto object = decode_object(rules::cluster_policies,
                                       R"({"metadata": {"name": "a"}, "spec": {"odd": )" + odd + R"(, "used": 1}})");
-    ASSERT_TRUE(object) << object.error();
+    ASSERT_TRUE(object) << object.error().message();
     EXPECT_EQ(number_at((*object)->body, {"spec", "used"}), 1);
   }
 }
 
 TEST(Decode, AnObjectLosesWhatChangesForNoReason) {
-  EXPECT_EQ(body_of(rules::Kind::daemon_set, R"({
+  EXPECT_EQ(body_of(kube::daemon_sets, R"({
       "metadata": {"managedFields": [{}], "annotations": {"kubectl.kubernetes.io/last-applied-configuration": "{}"}},
       "spec": {"a": [1, 2.5, true, "x"]}, "status": {"observedGeneration": 3, "numberReady": 9}})"),
             Json::parse(R"({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "a", "uid": "uid-a"},
@@ -86,10 +88,10 @@ TEST(Decode, AnObjectLosesWhatChangesForNoReason) {
 }
 
 TEST(Decode, NothingOfASecretOrOfOthersConfigMapValuesIsKept) {
-  EXPECT_EQ(body_of(rules::Kind::secret, R"({"metadata": {"annotations": {"a": "b"}}, "data": {"key": "c2VjcmV0"}})"),
+  EXPECT_EQ(body_of(kube::secrets, R"({"metadata": {"annotations": {"a": "b"}}, "data": {"key": "c2VjcmV0"}})"),
             Json::parse(R"({"metadata": {"name": "a"}})"));
-  EXPECT_EQ(body_of(rules::Kind::config_map, R"({"data": {"key": "value"}})")["data"], Json({{"key", ""}}));
-  EXPECT_EQ(body_of(rules::Kind::config_map,
+  EXPECT_EQ(body_of(kube::config_maps, R"({"data": {"key": "value"}})")["data"], Json({{"key", ""}}));
+  EXPECT_EQ(body_of(kube::config_maps,
                     R"({"metadata": {"labels": {"gpufleet.io/support": "true"}}, "data": {"key": "value"}})")["data"],
             Json({{"key", "value"}}));
 }
@@ -113,7 +115,7 @@ TEST(Decode, ADriverPodSaysWhatItRunsAndWhyItDoesNot) {
                             .daemon_set = "ds",
                             .daemon_set_uid = "u",
                             .app = "ds",
-                            .revision = "abc",
+                            .revision_hash = "abc",
                             .template_generation = 4,
                             .digest = "1",
                             .image = "driver:1",

@@ -23,13 +23,13 @@ TEST(LineFramer, ALineIsRefusedAsSoonAsItPassesTheLimit) {
   LineFramer framer;
   const auto ignore = [](std::string_view /*line*/) { return Result<void>(); };
   EXPECT_TRUE(framer.feed(std::string(largest_object, 'x'), ignore));
-  EXPECT_THAT(framer.feed("x", ignore).error(), testing::HasSubstr("16 MiB"));
+  EXPECT_THAT(framer.feed("x", ignore).error().message(), testing::HasSubstr("16 MiB"));
 }
 
 TEST(Page, ItemsAreCutAtTheirOwnBracketsOnly) {
   const auto page = split_page(R"( {"items": [ {"a": "}]\"\\"} ,{"b":[{}]}, 7],
       "kind": "List", "metadata": {"continue": "x\u003dy", "resourceVersion": "12"}} )");
-  ASSERT_TRUE(page) << page.error();
+  ASSERT_TRUE(page) << page.error().message();
   EXPECT_THAT(page->items, testing::ElementsAre(R"({"a": "}]\"\\"})", R"({"b":[{}]})", "7"));
   EXPECT_EQ(page->version, "12");
   EXPECT_EQ(page->continue_token, "x=y");

@@ -71,7 +71,7 @@ TEST_F(Kinds, OpenShiftIsAwaitedAndMayLackImageStreams) {
     transport.feed(plural, "");
   }
   EXPECT_THAT(freshness, ElementsAre(true));
-  EXPECT_EQ(std::get<rules::ObjectPtr>(updates.at(2).object)->kind, rules::Kind::cluster_version);
+  EXPECT_EQ(std::get<rules::ObjectPtr>(updates.at(2).object)->kind, kube::cluster_versions);
   transport.pass(60s);
   EXPECT_THAT(transport.open("imagestreams"), IsEmpty());
 }

@@ -6,7 +6,8 @@
 
 #include <sstream>
 
-#include "kube/transport.hpp"
+#include "base/json.hpp"
+#include "kube/http/transport.hpp"
 
 namespace gpufleet::informers {
 

@@ -52,10 +52,10 @@ TEST_F(Watching, AHeartbeatOnlyAdvancesTheVersionOfTheSnapshotHandedOut) {
   start_with("nodes", {served("a", 2)});
   transport.feed("/nodes?", event_line("MODIFIED", served("a", 11, R"({"status": {"images": [{}]}})")));
   EXPECT_THAT(calls, IsEmpty());
-  EXPECT_EQ(std::get<rules::NodePtr>(first.at(0).object)->version.get(), 11U);
+  EXPECT_EQ(std::get<rules::NodePtr>(first.at(0).object)->version, 11U);
   transport.feed("/nodes?", event_line("MODIFIED", served("a", 12, cordoned)));
   EXPECT_THAT(calls, ElementsAre("+uid-a"));
-  EXPECT_EQ(std::get<rules::NodePtr>(first.at(0).object)->version.get(), 11U);
+  EXPECT_EQ(std::get<rules::NodePtr>(first.at(0).object)->version, 11U);
 }
 
 TEST_F(Watching, AReusedNameIsTheOldObjectGoneAndThenTheNewOne) {
@@ -69,7 +69,7 @@ TEST_F(Watching, ARelistReportsDeletionsAndAllThatWasWrittenInTheGap) {
   start_with("nodes", {served("changed", 2), served("gone", 3), served("reverted", 4), served("same", 5)});
   relist({served("changed", 11, cordoned), served("new", 12), served("reverted", 13), served("same", 5)}, 20);
   EXPECT_THAT(calls, ElementsAre("-uid-gone +uid-changed +uid-new +uid-reverted"));
-  EXPECT_EQ(std::get<rules::NodePtr>(updates.back().object)->version.get(), 13U);
+  EXPECT_EQ(std::get<rules::NodePtr>(updates.back().object)->version, 13U);
   transport.feed("/nodes?watch", "");
   EXPECT_THAT(freshness, ElementsAre(false, true));
 }

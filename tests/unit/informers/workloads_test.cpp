@@ -35,7 +35,7 @@ class Reading : public InformersFixture {
 
   void read(WorkloadReader::Query query) {
     subscriptions.push_back(reader.read(std::move(query), [this](const Result<Workloads>& answer) {
-      std::string& text = answers.emplace_back(answer ? "" : answer.error());
+      std::string& text = answers.emplace_back(answer ? "" : answer.error().message());
       for (const auto& pod : answer.value_or(Workloads{})) {
         text += pod->name + (pod->uses_gpu ? ":gpu" : "") + (pod->daemon_set_missing ? ":missing" : "") + ";";
       }

@@ -1,9 +1,9 @@
-#include "kube/config.hpp"
+#include "kube/auth/config.hpp"
 
 #include <gmock/gmock.h>
 
-#include "kube/credentials.hpp"
-#include "kube/text.hpp"
+#include "kube/auth/credentials.hpp"
+#include "kube/yaml/text.hpp"
 #include "tests/unit/kube/sandbox.hpp"
 
 namespace gpufleet::kube {

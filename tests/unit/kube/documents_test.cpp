@@ -1,10 +1,10 @@
-#include "kube/documents.hpp"
+#include "kube/yaml/documents.hpp"
 
 #include <gmock/gmock.h>
 
 #include <random>
 
-#include "kube/text.hpp"
+#include "kube/yaml/text.hpp"
 #include "tests/unit/kube/sandbox.hpp"
 
 namespace gpufleet::kube {
@@ -15,7 +15,7 @@ using testing::StartsWith;
 
 Json yaml_values(std::string_view text) {
   const auto documents = parse_documents(text, "f.yaml");
-  if (!documents) return documents.error();
+  if (!documents) return documents.error().message();
   Json values = Json::array();
   for (const Document& document : *documents) values.push_back(document.value);
   return values;

@@ -1,4 +1,4 @@
-#include "kube/gateway.hpp"
+#include "kube/api/gateway.hpp"
 
 #include <gmock/gmock.h>
 

@@ -1,10 +1,11 @@
-#include "kube/lease.hpp"
+#include "kube/lease/elector.hpp"
 
 #include <gmock/gmock.h>
 #include <spdlog/spdlog.h>
 
 #include <random>
 
+#include "base/json.hpp"
 #include "tests/support/manual_transport.hpp"
 
 namespace gpufleet::kube {

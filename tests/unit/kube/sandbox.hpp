@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "rules/basics.hpp"
+#include "base/result.hpp"
 
 namespace gpufleet::kube {
 
@@ -44,7 +44,7 @@ class Sandbox {
 
 template <class T>
 std::string error_of(const Result<T>& result) {
-  return result ? "no error" : result.error();
+  return result ? "no error" : result.error().message();
 }
 
 }  // namespace gpufleet::kube

@@ -2,8 +2,8 @@
 
 #include <future>
 
-#include "kube/credentials.hpp"
-#include "kube/curl_transport.hpp"
+#include "kube/auth/credentials.hpp"
+#include "kube/http/curl_transport.hpp"
 #include "tests/support/relay.hpp"
 #include "tests/unit/kube/sandbox.hpp"
 #include "tests/unit/kube/tls_server.hpp"

@@ -26,7 +26,7 @@ TEST(HttpServer, ServesItsPagesAndNothingElse) {
                                          {"/large", [] { return Result<std::string>(std::string(1 << 20, 'x')); }},
                                          {"/readyz", []() -> Result<std::string> { return failure("listing"); }},
                                          {"/throws", []() -> Result<std::string> { throw std::range_error("no"); }}});
-  ASSERT_TRUE(server) << server.error();
+  ASSERT_TRUE(server) << server.error().message();
   EXPECT_EQ(ask(**server, "GET /healthz"), "200 ok");
   EXPECT_EQ(ask(**server, "GET /healthz?verbose"), "200 ok");
   EXPECT_EQ(ask(**server, "GET /large").size(), (1U << 20) + 4);
@@ -37,14 +37,14 @@ TEST(HttpServer, ServesItsPagesAndNothingElse) {
 
   const auto second = HttpServer::listen("127.0.0.1:" + std::to_string((*server)->port()), {});
   ASSERT_FALSE(second);
-  EXPECT_THAT(second.error(), testing::HasSubstr("Address already in use"));
+  EXPECT_THAT(second.error().message(), testing::HasSubstr("Address already in use"));
 }
 
 TEST(HttpServer, RefusesWhatIsNotOneHostAndPort) {
   for (const char* address : {"", ":", "8080", ":65536", ":-1", ":443s", ":80,:81", "::1:80", "127.0.0.1"}) {
     const auto server = HttpServer::listen(address, {});
     ASSERT_FALSE(server) << address;
-    EXPECT_THAT(server.error(), testing::HasSubstr("is not an address"));
+    EXPECT_THAT(server.error().message(), testing::HasSubstr("is not an address"));
   }
 }
 

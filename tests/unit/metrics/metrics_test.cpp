@@ -22,7 +22,7 @@ std::optional<double> sample(const Metrics& metrics, const std::string& series) 
 
 DriverFigures driver_with(const std::map<UpgradeState, std::int64_t>& states, std::int64_t slots_free = 0) {
   DriverFigures figures{.auto_upgrade = true, .slots_free = slots_free};
-  for (const auto& [state, nodes] : states) figures.census.by_state[static_cast<std::size_t>(state)] = nodes;
+  for (const auto& [state, nodes] : states) figures.counts.by_state[static_cast<std::size_t>(state)] = nodes;
   return figures;
 }
 
@@ -100,11 +100,11 @@ TEST(Metrics, ReconciliationStatusIsThatOfTheWorstDriver) {
 TEST(Metrics, TheToolkitGaugeTellsUnwantedFromUnusable) {
   Metrics metrics;
   const std::string enabled = "gpu_operator_openshift_driver_toolkit_enabled";
-  metrics.set_cluster({.toolkit_wanted = true});
+  metrics.set_cluster({.dtk_wanted = true});
   EXPECT_EQ(sample(metrics, enabled), 0);
-  metrics.set_cluster({.openshift = true, .toolkit_wanted = true});
+  metrics.set_cluster({.openshift = true, .dtk_wanted = true});
   EXPECT_EQ(sample(metrics, enabled), 1);
-  metrics.set_cluster({.openshift = true, .toolkit_wanted = true, .toolkit_image_stream_missing = true});
+  metrics.set_cluster({.openshift = true, .dtk_wanted = true, .dtk_image_stream_missing = true});
   EXPECT_EQ(sample(metrics, enabled), -1);
 }
 

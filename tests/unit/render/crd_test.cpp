@@ -48,8 +48,8 @@ Json effects_of(const Json& body) {
   Json effects{driver.is_default, driver.node_selector, driver.has_node_affinity, driver.warnings};
   for (const auto* spec : {&driver.spec, &driver.vgpu_manager}) {
     const auto pool = try_render(*spec, ubuntu(), context);
-    effects.push_back(pool ? pool->daemon_set : Json(pool.error()));
-    if (pool) effects.push_back(toolkit_facts(***spec, rhcos(), openshift).wanted);
+    effects.push_back(pool ? pool->daemon_set : Json(pool.error().message()));
+    if (pool) effects.push_back(dtk_facts(***spec, rhcos(), openshift).wanted);
   }
   return effects;
 }

@@ -1,4 +1,4 @@
-#include "rules/names.hpp"
+#include "rules/model/names.hpp"
 #include "tests/unit/render/samples.hpp"
 
 namespace gpufleet::rules::samples {
@@ -50,7 +50,7 @@ TEST(ReadDriver, SandboxWorkloadsTurnTheClusterPolicysUpgradesOff) {
 TEST(ReadDriver, AMistakeSpoilsOnlyItsOwnPart) {
   const Driver budget = read(plain_driver("{upgradePolicy: {maxUnavailable: abc}}"));
   ASSERT_FALSE(budget.policy);
-  EXPECT_THAT(budget.policy.error(), StartsWith("spec.upgradePolicy.maxUnavailable: \"abc\""));
+  EXPECT_THAT(budget.policy.error().message(), StartsWith("spec.upgradePolicy.maxUnavailable: \"abc\""));
   EXPECT_TRUE(budget.spec);
 
   const Driver selector = read(plain_driver("{nodeSelector: {pool: 'a b'}}"));
@@ -87,7 +87,7 @@ TEST(ReadDriver, OnlyADefaultByLabelMayHaveASelector) {
 TEST(ReadDriver, TheClusterPolicyDecidesTheMode) {
   const auto settings = [](const char* changes) { return read_cluster_settings(*object_of(plain_policy(changes))); };
   EXPECT_EQ(settings("{}"), (ClusterSettings{Mode::cluster_policy, ""}));
-  EXPECT_EQ(settings("{driver: {useNvidiaDriverCRD: true}}").mode, Mode::nvidia_drivers);
+  EXPECT_EQ(settings("{driver: {useNvidiaDriverCRD: true}}").mode, Mode::nvidia_driver);
   EXPECT_EQ(settings("{driver: {useNvidiaDriverCRD: true, enabled: false}}").mode, Mode::disabled);
   EXPECT_EQ(settings("{sandboxWorkloads: {defaultWorkload: vm-vgpu}}").default_workload, "container");
   EXPECT_EQ(

@@ -1,4 +1,4 @@
-#include "rules/names.hpp"
+#include "rules/model/names.hpp"
 #include "tests/unit/render/samples.hpp"
 
 namespace gpufleet::rules::samples {
@@ -162,8 +162,8 @@ TEST(Mounts, AMissingConfigMapOrSecretIsNamedWithItsField) {
                          {"licence", "spec.licensingConfig.secretName: Secret"}};
   for (const auto& [name, field] : fields) {
     RenderContext context = cluster();
-    context.objects.erase({Kind::config_map, name});
-    context.objects.erase({Kind::secret, name});
+    context.objects.erase({kube::config_maps, name});
+    context.objects.erase({kube::secrets, name});
     EXPECT_THAT(refusal(full_driver(), ubuntu(), context), StartsWith(fmt::format("{} {:?}", field, name)));
   }
 }
@@ -214,7 +214,7 @@ TEST(VgpuManager, NeedsSandboxWorkloadsAndServesItsOwnNodes) {
   EXPECT_EQ(read(policy).vgpu_manager, nullptr);
   policy["spec"]["sandboxWorkloads"]["enabled"] = true;
   const auto pool = try_render(read(policy).vgpu_manager, ubuntu(), cluster());
-  ASSERT_TRUE(pool) << pool.error();
+  ASSERT_TRUE(pool) << pool.error().message();
   EXPECT_EQ(container_of(*pool, "nvidia-vgpu-manager-ctr")["image"], "r/vgpu-manager:580-ubuntu22.04");
   EXPECT_EQ(pod_of(*pool)["nodeSelector"][label::deploy_vgpu_manager], "true");
   EXPECT_EQ(pod_of(*pool)["serviceAccountName"], "nvidia-vgpu-manager");
@@ -235,17 +235,17 @@ TEST(OpenShift, AddsTheToolkitTheProxyAndAnScc) {
 TEST(OpenShift, SaysWhyTheToolkitCannotBeUsed) {
   const auto spec = *read(plain_policy()).spec;
   RenderContext context = openshift_cluster();
-  EXPECT_EQ(toolkit_facts(*spec, rhcos(), cluster()), ToolkitFacts{});
-  EXPECT_EQ(toolkit_facts(*spec, rhcos(), context), (ToolkitFacts{true, true}));
-  EXPECT_TRUE(toolkit_facts(*spec, rhcos("418.94.1-0"), context).rhcos_tags_missing);
-  EXPECT_TRUE(toolkit_facts(*spec, rhcos(""), context).nfd_too_old);
+  EXPECT_EQ(dtk_facts(*spec, rhcos(), cluster()), DriverToolkitFacts{});
+  EXPECT_EQ(dtk_facts(*spec, rhcos(), context), (DriverToolkitFacts{true, true}));
+  EXPECT_TRUE(dtk_facts(*spec, rhcos("418.94.1-0"), context).rhcos_tags_missing);
+  EXPECT_TRUE(dtk_facts(*spec, rhcos(""), context).nfd_too_old);
   const Json without = plain_policy("{operator: {use_ocp_driver_toolkit: false}}");
-  EXPECT_EQ(toolkit_facts(**read(without).spec, rhcos(), context), ToolkitFacts{true});
+  EXPECT_EQ(dtk_facts(**read(without).spec, rhcos(), context), DriverToolkitFacts{true});
   EXPECT_EQ(pod_of(rendered(without, rhcos(), context))["containers"].size(), 1U);
   put(context, yaml("{kind: ImageStream, metadata: {name: driver-toolkit}, spec: {tags: [{name: ''}]}}"));
-  EXPECT_TRUE(toolkit_facts(*spec, rhcos(), context).image_stream_broken);
-  context.objects.erase({Kind::image_stream, "driver-toolkit"});
-  EXPECT_EQ(toolkit_facts(*spec, rhcos(), context), (ToolkitFacts{true, true, true}));
+  EXPECT_TRUE(dtk_facts(*spec, rhcos(), context).image_stream_broken);
+  context.objects.erase({kube::image_streams, "driver-toolkit"});
+  EXPECT_EQ(dtk_facts(*spec, rhcos(), context), (DriverToolkitFacts{true, true, true}));
 }
 
 TEST(Support, IsOwnedByItsDriverUnlessShared) {
@@ -254,7 +254,7 @@ TEST(Support, IsOwnedByItsDriverUnlessShared) {
   for (const auto& [kind, object] : pool.support) {
     kinds.push_back(text_at(object, {"kind"}));
     EXPECT_EQ(text_at(object, {"metadata", "labels", label::support}), "true");
-    if (kind == Kind::config_map) continue;
+    if (kind == kube::config_maps) continue;
     EXPECT_EQ(text_at(object, {"metadata", "name"}), "nvidia-gpu-driver-training-ubuntu22.04");
     EXPECT_EQ(at(object, {"metadata", "ownerReferences"}), pool.daemon_set["metadata"]["ownerReferences"]);
   }

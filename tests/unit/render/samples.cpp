@@ -1,14 +1,14 @@
 #include "tests/unit/render/samples.hpp"
 
-#include "kube/paths.hpp"
-#include "rules/names.hpp"
+#include "kube/model/resource.hpp"
+#include "rules/model/names.hpp"
 
 namespace gpufleet::rules::samples {
 namespace {
 
 template <class T>
 T or_throw(Result<T> result) {
-  if (!result) throw std::runtime_error(result.error());
+  if (!result) throw std::runtime_error(result.error().message());
   return std::move(*result);
 }
 
@@ -58,9 +58,9 @@ ObjectPtr object_of(const Json& body) {
   Object object;
   object.name = text_at(body, {"metadata", "name"});
   object.uid = text_at(body, {"metadata", "uid"});
-  for (const Kind kind :
-       {Kind::cluster_policy, Kind::config_map, Kind::secret, Kind::cluster_version, Kind::proxy, Kind::image_stream}) {
-    if (kube::resource_of(kind).kind == text_at(body, {"kind"})) object.kind = kind;
+  for (const kube::Resource& kind : {rules::cluster_policies, kube::config_maps, kube::secrets, kube::cluster_versions,
+                                     kube::proxies, kube::image_streams}) {
+    if (kind.kind == text_at(body, {"kind"})) object.kind = kind;
   }
   object.body = body;
   return std::make_shared<const Object>(std::move(object));
@@ -68,7 +68,7 @@ ObjectPtr object_of(const Json& body) {
 
 Driver read(const Json& body) {
   const ObjectPtr object = object_of(body);
-  return object->kind == Kind::cluster_policy ? read_cluster_policy_driver(object) : read_nvidia_driver(object, {});
+  return object->kind == rules::cluster_policies ? read_cluster_policy_driver(object) : read_nvidia_driver(object, {});
 }
 
 void put(RenderContext& context, const Json& body) {
@@ -106,7 +106,7 @@ Rendered rendered(const Json& body, const Platform& node, const RenderContext& c
 
 std::string refusal(const Json& body, const Platform& node, const RenderContext& context) {
   const auto result = try_render(read(body).spec, node, context);
-  return result ? "" : result.error();
+  return result ? "" : result.error().message();
 }
 
 Json pod_of(const Rendered& pool) {

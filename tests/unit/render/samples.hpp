@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "kube/documents.hpp"
-#include "rules/render/render.hpp"
+#include "kube/yaml/documents.hpp"
+#include "rules/driver/render/render.hpp"
 
 namespace gpufleet::rules::samples {
 

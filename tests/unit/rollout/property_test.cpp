@@ -118,7 +118,7 @@ TEST(RolloutProperty, AStatusReadsBackAsItWasWrittenAndAMalformedOneAsEmpty) {
   EXPECT_EQ(world.status(), world.rollout->status("fleet", world.now));
   for (const char* status : {"null", "7", R"({"drivers": [[], {"round": "x"}], "states": 1, "blockedBy": "x"})"}) {
     const PolicyStatus read = read_policy_status(Json::parse(status));
-    for (const auto& driver : read.drivers) EXPECT_EQ(driver, DriverStatus{});
+    for (const auto& driver : read.drivers) EXPECT_EQ(driver, DriverRolloutStatus{});
     EXPECT_EQ(read.observed_generation, 0);
   }
 }

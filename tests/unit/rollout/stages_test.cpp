@@ -106,7 +106,7 @@ TEST_F(Stages, AnApprovalServesOneStageOfOneRollout) {
   EXPECT_FALSE(approval_patch(*policies.at("fleet")));
   EXPECT_EQ(step(), Names{});
   EXPECT_EQ(blocks(), Names{"AwaitingApproval 7"});
-  EXPECT_EQ(approval_patch(*policies.at("fleet"), "b").error(),
+  EXPECT_EQ(approval_patch(*policies.at("fleet"), "b").error().message(),
             "RolloutPolicy fleet has no stage of driver b that awaits approval");
   approve();
   finish(step());
@@ -144,7 +144,7 @@ TEST_F(Stages, ATemplateThatChangesWithinARevisionGetsCanariesToo) {
 TEST_F(Stages, APoolWhoseDaemonSetChangesLateIsPartOfTheSameRollout) {
   add_driver("a", "xxxx");
   govern(two_canaries);
-  edit_driver("a", [](DriverView& view) { view.revision = "new"; });
+  edit_driver("a", [](DriverView& view) { view.spec_hash = "new"; });
   for (const auto& [name, member] : nodes) edit_report(name, [](NodeReport& report) { report.settled = false; });
   outdate("a-0");
   finish(step());

@@ -4,7 +4,7 @@ namespace gpufleet::rules::rollout {
 
 ObjectPtr policy_object(const std::string& name, const std::string& spec_json) {
   auto object = std::make_shared<Object>();
-  object->kind = Kind::rollout_policy;
+  object->kind = rules::rollout_policies;
   object->name = object->uid = name;
   object->generation = 1;
   object->body = {{"spec", Json::parse(spec_json)}};
@@ -29,7 +29,7 @@ void World::send_inputs(const std::string& expecting_driver) {
   std::vector<Governed> governed;
   for (const auto& [id, driver] : drivers) {
     governed.push_back({driver, {}});
-    ledgers[id].set_driver(driver);
+    budgets[id].set_driver(driver);
     for (auto& [name, member] : nodes) {
       if (id != expecting_driver || member.driver != id) continue;
       governed.back().expected.push_back({name, member.report.epoch + 1});
@@ -41,7 +41,8 @@ void World::send_inputs(const std::string& expecting_driver) {
 void World::add_driver(const std::string& name, const std::string& racks, std::int64_t max_parallel) {
   auto driver = std::make_shared<DriverView>();
   driver->id = driver->uid = name;
-  driver->revision = driver->version = "old";
+  driver->spec_hash = "old";
+  driver->version = "old";
   driver->policy.auto_upgrade = true;
   driver->policy.max_parallel = max_parallel;
   driver->policy.max_unavailable = {100, true};
@@ -93,7 +94,8 @@ void World::edit_driver(const std::string& driver, const std::function<void(Driv
 
 void World::release(const std::string& driver, const std::string& revision) {
   edit_driver(driver, [&](DriverView& view) {
-    view.revision = view.version = revision;
+    view.spec_hash = SpecHash(revision);
+    view.version = revision;
     view.rolled_back = false;
   });
   for (const auto& [name, member] : nodes) {
@@ -120,7 +122,7 @@ void World::end_pod(const std::string& name) {
 void World::edit_report(const std::string& node, const std::function<void(NodeReport&)>& edit) {
   Member& member = nodes.at(node);
   edit(member.report);
-  ledgers[member.driver].record(member.report);
+  budgets[member.driver].record(member.report);
   rollout->record(member.driver, member.report, now);
   member.report.answers_grant = false;
 }
@@ -146,7 +148,7 @@ void World::finish(const std::string& node) {
     report.state = UpgradeState::done;
     report.holds_slot = report.wants_slot = false;
     report.settled = true;
-    report.revision.clear();
+    report.spec_hash = {};
   });
 }
 
@@ -160,17 +162,17 @@ void World::fail(const std::string& node) {
 
 void World::remove(const std::string& node) {
   const Member member = nodes.extract(node).mapped();
-  ledgers[member.driver].forget({node, member.report.epoch});
+  budgets[member.driver].forget({node, member.report.epoch});
   rollout->forget(member.driver, {node, member.report.epoch});
 }
 
 void World::start(const Decisions::Admission& permit) {
-  EXPECT_TRUE(ledgers[permit.driver].admits(permit.node->uid)) << permit.node->name << " is beyond its driver's budget";
+  EXPECT_TRUE(budgets[permit.driver].admits(permit.node->uid)) << permit.node->name << " is beyond its driver's budget";
   edit_report(permit.node->name, [&](NodeReport& report) {
     report.state = UpgradeState::pod_restart;
     report.wants_slot = false;
     report.holds_slot = report.answers_grant = true;
-    report.revision = drivers.at(permit.driver)->revision;
+    report.spec_hash = drivers.at(permit.driver)->spec_hash;
   });
 }
 
@@ -192,7 +194,7 @@ Names World::step() {
     const Decisions decisions = rollout->decide(now);
     wake = decisions.wake;
     for (const auto& notice : decisions.events) events.push_back(notice.event.reason);
-    for (const auto& driver : decisions.roll_backs) roll_backs.push_back(driver->id + "@" + driver->revision);
+    for (const auto& driver : decisions.roll_backs) roll_backs.push_back(driver->id + "@" + driver->spec_hash.text());
     for (const auto& permit : decisions.permits) {
       started.push_back(permit.node->name);
       start(permit);

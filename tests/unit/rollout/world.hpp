@@ -58,7 +58,7 @@ class World {
   Names roll_backs;
   std::map<std::string, Member> nodes;
   std::map<std::string, DriverViewPtr> drivers;
-  std::map<std::string, Ledger> ledgers;  // the upgrade actors'
+  std::map<std::string, UpgradeBudget> budgets;  // the upgrade actors'
   std::map<std::string, ObjectPtr> policies;
   std::map<std::string, WorkloadPtr> pods;
   std::unique_ptr<Rollout> rollout = make_rollout();

@@ -1,9 +1,9 @@
-#include "rules/basics.hpp"
+#include "base/text.hpp"
 
 #include <gmock/gmock.h>
 
-#include "rules/event.hpp"
-#include "rules/validator.hpp"
+#include "rules/model/event.hpp"
+#include "rules/operands/validator.hpp"
 
 namespace gpufleet::rules {
 namespace {
@@ -32,8 +32,8 @@ TEST(Basics, LabelsAreEqualWhetherOrNotPartOfThemIsShared) {
 }
 
 TEST(Validator, ALabelThatTheDriverManagerPausedStillSelects) {
-  const ValidatorSet set({.version = Version(1),
-                          .body = Json::parse(R"({"spec":{"template":{"spec":{"nodeSelector":{"deploy":"true"}}}}})")});
+  const ValidatorSet set(
+      {.version = 1, .body = Json::parse(R"({"spec":{"template":{"spec":{"nodeSelector":{"deploy":"true"}}}}})")});
   EXPECT_TRUE(set.selects({{"deploy", "paused-for-driver-upgrade"}}));
   EXPECT_FALSE(set.selects({{"deploy", "false"}}));
 }

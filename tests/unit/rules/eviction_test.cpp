@@ -1,4 +1,4 @@
-#include "rules/eviction.hpp"
+#include "rules/upgrade/eviction.hpp"
 
 #include <gmock/gmock.h>
 

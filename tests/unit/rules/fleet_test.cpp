@@ -1,13 +1,14 @@
-#include "rules/fleet.hpp"
+#include "rules/fleet/fleet.hpp"
 
 #include <gmock/gmock.h>
 
+#include "base/fingerprint.hpp"
 #include "tests/unit/rules/samples.hpp"
 
 namespace gpufleet::rules {
 namespace {
 
-using PoolAction = PoolWrite::Action;
+using PoolAction = DaemonSetWrite::Action;
 
 /// A Fleet, with just enough of a server to store its DaemonSets.
 class SmallFleet : public testing::Test {
@@ -19,19 +20,15 @@ class SmallFleet : public testing::Test {
             {"manager", {{"repository", "example.org"}, {"image", "manager"}, {"version", "1"}}}};
   }
 
-  ObjectPtr put(Kind kind, const std::string& name, Json body) {
+  ObjectPtr put(const kube::Resource& kind, const std::string& name, Json body) {
     body["metadata"]["name"] = name;
     body["metadata"]["uid"] = "uid-" + name;
     const ObjectPtr& before = stored[{kind, name}];
     const std::int64_t generation =
         !before ? 1 : before->generation + (at(before->body, {"spec"}) != at(body, {"spec"}) ? 1 : 0);
     body["metadata"]["generation"] = body["status"]["observedGeneration"] = generation;
-    auto object = samples::share(Object{.kind = kind,
-                                        .name = name,
-                                        .uid = "uid-" + name,
-                                        .version = Version(1),
-                                        .generation = generation,
-                                        .body = body});
+    auto object = samples::share(
+        Object{.kind = kind, .name = name, .uid = "uid-" + name, .version = 1, .generation = generation, .body = body});
     fleet.apply({stored[{kind, name}] = object});
     return object;
   }
@@ -39,19 +36,19 @@ class SmallFleet : public testing::Test {
   void put_driver(const std::string& name, const Json& more, const std::string& version = "1.0") {
     Json spec = driver_spec(version);
     spec.update(more);
-    put(Kind::nvidia_driver, name, {{"spec", spec}});
+    put(rules::nvidia_drivers, name, {{"spec", spec}});
   }
 
   void put_policy(bool use_nvidia_drivers) {
     Json driver = driver_spec("1.0");
     driver["useNvidiaDriverCRD"] = use_nvidia_drivers;
-    put(Kind::cluster_policy, "policy", {{"spec", {{"driver", driver}}}});
+    put(rules::cluster_policies, "policy", {{"spec", {{"driver", driver}}}});
   }
 
   void put_daemon_set(const std::string& name, const Json& body) {
-    put(Kind::daemon_set, name, body);
+    put(kube::daemon_sets, name, body);
     const std::string hash = fingerprint(to_text(body["spec"]["template"]));
-    put(Kind::controller_revision, name + hash,
+    put(kube::controller_revisions, name + hash,
         {{"metadata",
           {{"labels", {{label::revision_hash, hash}}},
            {"ownerReferences", {{{"uid", "uid-" + name}, {"controller", true}}}}}},
@@ -76,7 +73,7 @@ class SmallFleet : public testing::Test {
                                     .daemon_set = pool.name,
                                     .daemon_set_uid = pool.daemon_set_uid,
                                     .app = pool.app,
-                                    .revision = *pool.target->current.begin(),
+                                    .revision_hash = *pool.target->current.begin(),
                                     .phase = Phase::running,
                                     .ready = true})});
     settle();
@@ -97,7 +94,7 @@ class SmallFleet : public testing::Test {
       resolve();
       bool wrote = false;
       for (const auto& [name, plan] : pools) {
-        const PoolWrite& write = plan->write;
+        const DaemonSetWrite& write = plan->write;
         if (write.body.is_null()) continue;
         put_daemon_set(name, write.action == PoolAction::create ? write.body : plan->live->body.patch(write.body));
         wrote = true;
@@ -116,7 +113,7 @@ class SmallFleet : public testing::Test {
   }
 
   const Assignment& of(const std::string& node) const { return nodes.at(node).assignment; }
-  const PoolPlan& pool_of(const std::string& node) const { return *pools.at(of(node).pool->name); }
+  const DaemonSetChange& pool_of(const std::string& node) const { return *pools.at(of(node).pool->name); }
   std::string image_of(const std::string& node) const { return of(node).pool->target->facts.image; }
   template <class Change>
   void edit_daemon_set(Change change) {
@@ -126,10 +123,10 @@ class SmallFleet : public testing::Test {
   }
 
   Fleet fleet{"operator", ""};
-  std::map<std::pair<Kind, std::string>, ObjectPtr> stored;
+  std::map<std::pair<kube::Resource, std::string>, ObjectPtr> stored;
   std::map<std::string, NodeFacts> nodes;
-  std::map<std::string, DriverPlan> drivers;
-  std::map<std::string, PoolPlanPtr> pools;
+  std::map<std::string, DriverFindings> drivers;
+  std::map<std::string, DaemonSetChangePtr> pools;
 };
 
 TEST_F(SmallFleet, EachSystemGetsAPoolAndANodeWithNoGpuGetsNothing) {
@@ -147,7 +144,7 @@ TEST_F(SmallFleet, ANewNodeConcernsNoOtherAndAStatusWriteConcernsNoNode) {
   EXPECT_EQ(resolve().nodes.size(), 1);
   Json body = drivers.at("main").source->body;
   body["status"]["state"] = "ready";
-  put(Kind::nvidia_driver, "main", body);
+  put(rules::nvidia_drivers, "main", body);
   EXPECT_THAT(resolve().nodes, testing::IsEmpty());
 }
 
@@ -157,7 +154,7 @@ TEST_F(SmallFleet, AnotherDriversChangeRendersNothingAgainButTheClusterPolicysHo
   put_driver("other", {{"nodeSelector", {{"other", "1"}}}});
   settle();
   EXPECT_EQ(pool_of("n").rendered, before);
-  put(Kind::cluster_policy, "policy",
+  put(rules::cluster_policies, "policy",
       {{"spec", {{"driver", {{"useNvidiaDriverCRD", true}}}, {"hostPaths", {{"rootFS", "/other-root"}}}}}});
   settle();
   EXPECT_THAT(to_text(pool_of("n").live->body), testing::HasSubstr("/other-root"));
@@ -224,9 +221,9 @@ TEST_F(SmallFleet, AReadyDriverKeepsItsNodeWhenAllFeatureLabelsVanish) {
 
 TEST_F(SmallFleet, TheNodesOfADriverThatWasDeletedWithoutItsDaemonSetStay) {
   start();
-  fleet.apply({stored.at({Kind::nvidia_driver, "main"}), /*gone=*/true});
+  fleet.apply({stored.at({rules::nvidia_drivers, "main"}), /*gone=*/true});
   resolve();
-  EXPECT_TRUE(of("n").stay);
+  EXPECT_TRUE(of("n").leave_unchanged);
   EXPECT_EQ(pools.begin()->second->write.action, PoolAction::none);
 }
 
@@ -236,7 +233,7 @@ TEST_F(SmallFleet, ASpecThatCannotBeRenderedLeavesTheDaemonSetAndSaysWhy) {
   settle();
   EXPECT_EQ(image_of("n"), "example.org/driver:1.0-ubuntu22.04");
   EXPECT_THAT(drivers.at("main").message, testing::HasSubstr("options"));
-  put(Kind::config_map, "options", {{"data", {{"nvidia.conf", ""}}}});
+  put(kube::config_maps, "options", {{"data", {{"nvidia.conf", ""}}}});
   settle();
   EXPECT_EQ(image_of("n"), "example.org/driver:2.0-ubuntu22.04");
 }
@@ -257,7 +254,7 @@ TEST_F(SmallFleet, ATemplateThatAnotherReleaseRenderedIsKeptUntilTheSpecChanges)
   edit_daemon_set([](Json& body) {
     body["spec"]["template"]["metadata"]["labels"]["older"] = "release";
     body["metadata"]["annotations"][annotation::rendered] = "other";
-    body["metadata"]["annotations"][annotation::applied] = template_facts(body["spec"]["template"]).identity;
+    body["metadata"]["annotations"][annotation::applied] = template_facts(body["spec"]["template"]).hash.text();
   });
   const auto is_kept = [&] {
     settle();
@@ -276,12 +273,12 @@ TEST_F(SmallFleet, ARollbackSkipsAVersionThatNotEveryNodeRanAndLastsUntilTheSpec
     put_driver("main", {{"default", true}}, version);
     settle();
   }
-  fleet.roll_back("main", of("n").driver->revision);
+  fleet.roll_back("main", of("n").driver->spec_hash);
   settle();
   EXPECT_EQ(image_of("n"), "example.org/driver:1.0-ubuntu22.04");
   EXPECT_TRUE(of("n").driver->rolled_back && of("n").pool->rolled_back);
-  const Standing standing = *standing_of(drivers.at("main"), {.view = of("n").driver});
-  EXPECT_EQ(standing.state + " " + standing.reason, "notReady RolledBack");
+  const DriverStatus status = *driver_status(drivers.at("main"), {.view = of("n").driver});
+  EXPECT_EQ(status.state + " " + status.reason, "notReady RolledBack");
   put_driver("main", {{"default", true}}, "4.0");
   settle();
   EXPECT_EQ(image_of("n"), "example.org/driver:4.0-ubuntu22.04");
@@ -294,7 +291,7 @@ TEST_F(SmallFleet, ThereIsNoRollbackToATemplateThatNeverWorked) {
     put_driver("main", {{"default", true}}, version);
     settle();
   }
-  fleet.roll_back("main", of("n").driver->revision);
+  fleet.roll_back("main", of("n").driver->spec_hash);
   settle();
   EXPECT_EQ(image_of("n"), "example.org/driver:2.0-ubuntu22.04");
   EXPECT_FALSE(of("n").driver->rolled_back);
@@ -328,10 +325,11 @@ TEST_F(SmallFleet, NoDaemonSetIsCreatedThatWouldAdoptAPodOnANodeThatItDoesNotSel
 
 TEST_F(SmallFleet, ADriverIsReadyOnlyWhenEveryNodeHasSettledOnItsCurrentSpec) {
   start();
-  const DriverPlan& plan = drivers.at("main");
-  EXPECT_FALSE(standing_of(plan, {.view = samples::share(*plan.view)})) << "a count made for another view is no answer";
-  EXPECT_EQ(standing_of(plan, {.view = plan.view, .census = {.expected = 2, .settled = 1}})->state, "notReady");
-  const Standing ready = *standing_of(plan, {.view = plan.view, .census = {.expected = 2, .settled = 2}});
+  const DriverFindings& plan = drivers.at("main");
+  EXPECT_FALSE(driver_status(plan, {.view = samples::share(*plan.view)}))
+      << "a count made for another view is no answer";
+  EXPECT_EQ(driver_status(plan, {.view = plan.view, .counts = {.expected = 2, .settled = 1}})->state, "notReady");
+  const DriverStatus ready = *driver_status(plan, {.view = plan.view, .counts = {.expected = 2, .settled = 2}});
   EXPECT_EQ(ready.state, "ready");
 
   Json live = Json::object();

@@ -1,8 +1,9 @@
-#include "rules/node_step.hpp"
+#include "rules/upgrade/node_step.hpp"
 
 #include <gmock/gmock.h>
 
-#include "rules/flight.hpp"
+#include "base/fingerprint.hpp"
+#include "rules/model/upgrade_record.hpp"
 #include "tests/unit/rules/samples.hpp"
 
 namespace gpufleet::rules {
@@ -23,7 +24,8 @@ class OneNode : public testing::Test {
 
   /// Makes this the pool's revision.
   void aim(const std::string& revision, const std::string& digest) {
-    Target target{.facts = {.identity = revision, .digest = digest}, .current = {revision}};
+    Target target{.facts = {.hash = TemplateHash(revision), .digest = Digest(digest)},
+                  .current = {RevisionHash(revision)}};
     if (pool.target) target.outdated = pool.target->current;
     pool.target = target;
   }
@@ -34,7 +36,7 @@ class OneNode : public testing::Test {
               .scheduled = true,
               .daemon_set = pool.name,
               .daemon_set_uid = pool.daemon_set_uid,
-              .revision = *pool.target->current.begin(),
+              .revision_hash = *pool.target->current.begin(),
               .digest = pool.target->facts.digest,
               .phase = Phase::running,
               .ready = ready};
@@ -283,7 +285,7 @@ TEST_F(OneNode, ARealChangeDuringACosmeticOneClearsWorkloadsFirst) {
 }
 
 TEST_F(OneNode, APodOfAnUnknownNewerRevisionIsNotTakenForAnOldOne) {
-  pod->revision = "ahead";
+  pod->revision_hash = "ahead";
   pod->template_generation = 5;
   EXPECT_FALSE(report_of(facts()).wants_slot);
   pool.target->template_generation = 6;
@@ -549,10 +551,10 @@ TEST(StoredFormats, AFlightOfTheFirstReleaseOpensWhole) {
   const std::string stored =
       R"({"attempt":"a","digest":"1","failedEvictions":2,"failure":"eviction","held":true,"mode":"in-place",)"
       R"("owner":"team","pool":"q","replacing":"u","revision":"r","since":"2030-01-31T22:00:00Z","slot":"main"})";
-  const auto flight = Flight::of({.version = Version(1), .annotations = {{annotation::upgrade, stored}}});
-  ASSERT_TRUE(flight);
-  EXPECT_EQ(flight->text(), stored);
-  EXPECT_FALSE(Flight::of({.version = Version(1), .annotations = {{annotation::upgrade, "{not json"}}}));
+  const auto record = UpgradeRecord::parse(stored);
+  ASSERT_TRUE(record);
+  EXPECT_EQ(record->text(), stored);
+  EXPECT_FALSE(UpgradeRecord::parse("{not json"));
 }
 
 TEST(StoredFormats, FingerprintsAndPlatformsAreThoseOfTheFirstRelease) {

@@ -1,10 +1,10 @@
-#include "rules/ownership.hpp"
+#include "rules/ownership/claims.hpp"
 
 #include <gmock/gmock.h>
 
 #include <random>
 
-#include "rules/names.hpp"
+#include "rules/model/names.hpp"
 
 namespace gpufleet::rules {
 namespace {
@@ -27,23 +27,24 @@ TEST(Ownership, TheDefaultGetsOnlyWhatNoOtherClaimsWithinItsOwnSelector) {
 TEST(Ownership, AConflictNamesItsFirstNodeAndClearsByItself) {
   Ownership ownership = ownership_of({{.id = "all"}, {.id = "team", .node_selector = {{"pool", "a"}}}});
   for (const char* node : {"n2", "n1"}) ownership.note(node, ownership.claim({{"pool", "a"}}));
-  EXPECT_EQ(ownership.verdict().freeze, Verdict::Freeze::existing_owners);
-  EXPECT_EQ(ownership.verdict().involved.at("team"),
+  EXPECT_EQ(ownership.conflict().freeze, OwnershipConflict::Freeze::existing_owners);
+  EXPECT_EQ(ownership.conflict().involved.at("team"),
             "node n1 matches the nodeSelector of several NVIDIADrivers: all, team");
   ownership.note("n1", {});
-  EXPECT_THAT(ownership.verdict().message, testing::HasSubstr("node n2"));
+  EXPECT_THAT(ownership.conflict().message, testing::HasSubstr("node n2"));
   ownership.note("n2", {0});
-  EXPECT_EQ(ownership.verdict(), Verdict{});
+  EXPECT_EQ(ownership.conflict(), OwnershipConflict{});
 }
 
 TEST(Ownership, SeveralDefaultsOrAReservedKeyFreezeEveryOwner) {
-  const Verdict defaults = ownership_of({{.id = "a", .is_default = true}, {.id = "b", .is_default = true}}).verdict();
-  EXPECT_EQ(defaults.freeze, Verdict::Freeze::all_owners);
+  const OwnershipConflict defaults =
+      ownership_of({{.id = "a", .is_default = true}, {.id = "b", .is_default = true}}).conflict();
+  EXPECT_EQ(defaults.freeze, OwnershipConflict::Freeze::all_owners);
   EXPECT_EQ(defaults.message, "several NVIDIADrivers are the default: a, b");
   for (const char* key : {label::owner, label::upstream_owner, label::pool}) {
-    const Verdict verdict = ownership_of({{.id = "sly", .node_selector = {{key, "x"}}}}).verdict();
-    EXPECT_EQ(verdict.freeze, Verdict::Freeze::all_owners);
-    EXPECT_THAT(verdict.involved.at("sly"), testing::HasSubstr(key));
+    const OwnershipConflict conflict = ownership_of({{.id = "sly", .node_selector = {{key, "x"}}}}).conflict();
+    EXPECT_EQ(conflict.freeze, OwnershipConflict::Freeze::all_owners);
+    EXPECT_THAT(conflict.involved.at("sly"), testing::HasSubstr(key));
   }
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "rules/names.hpp"
-#include "rules/objects.hpp"
+#include "rules/model/names.hpp"
+#include "rules/model/objects.hpp"
 
 namespace gpufleet::rules::samples {
 
@@ -28,11 +28,7 @@ inline constexpr const char* gpu_feature = "feature.node.kubernetes.io/pci-10de.
 inline Node gpu_node(const std::string& name, const StringMap& labels = {}) {
   const StringMap features{
       {gpu_feature, "true"}, {label::os_id, "ubuntu"}, {label::os_version, "22.04"}, {label::kernel, "5.15.0-1"}};
-  return {.name = name,
-          .uid = "uid-" + name,
-          .version = Version(1),
-          .labels = Labels(with(features, labels)),
-          .ready = true};
+  return {.name = name, .uid = "uid-" + name, .version = 1, .labels = Labels(with(features, labels)), .ready = true};
 }
 
 /// A running pod of a Job.

@@ -1,4 +1,4 @@
-#include "rules/selector.hpp"
+#include "rules/model/selector.hpp"
 
 #include <gmock/gmock.h>
 
@@ -10,12 +10,12 @@ namespace {
 bool text_selects(std::string_view text) {
   const Labels labels{{"app", "train"}, {"example.com/gpus", "8"}, {"blank", ""}, {"in", "notin"}};
   const auto selector = Selector::parse(text);
-  EXPECT_TRUE(selector) << selector.error();
+  EXPECT_TRUE(selector) << selector.error().message();
   return selector && selector->matches(labels);
 }
 
 std::string selector_refusal(const Result<Selector>& selector) {
-  return selector ? "accepted as " + selector->text() : selector.error();
+  return selector ? "accepted as " + selector->text() : selector.error().message();
 }
 
 TEST(Selector, EveryOperatorMatchesAsInKubernetes) {
@@ -86,7 +86,7 @@ TEST(Selector, TheObjectFormEqualsTheTextForm) {
       {"key": "a", "operator": "In", "values": ["y", "x", "y"]}, {"key": "b", "operator": "NotIn", "values": ["z"]},
       {"key": "c", "operator": "Exists"}, {"key": "d", "operator": "DoesNotExist", "values": []},
       {"key": "e", "operator": "Gt", "values": ["1"]}, {"key": "f", "operator": "Lt", "values": ["2"]}]})"));
-  ASSERT_TRUE(selector) << selector.error();
+  ASSERT_TRUE(selector) << selector.error().message();
   EXPECT_EQ(selector->text(), "app=train,a in (x,y),b!=z,c,!d,e>1,f<2");
   EXPECT_TRUE(selector == Selector::parse(selector->text()));
   EXPECT_TRUE(Selector::from_json(Json())->empty());

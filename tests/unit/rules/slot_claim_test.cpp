@@ -1,4 +1,4 @@
-#include "rules/slot_claim.hpp"
+#include "rules/upgrade/slot_claim.hpp"
 
 #include <gmock/gmock.h>
 
@@ -29,7 +29,7 @@ class ANodesClaim : public testing::Test {
 
   void advance_version() {
     Node node = *facts.node;
-    node.version = Version(2);
+    node.version = 2;
     facts.node = samples::share(node);
   }
 

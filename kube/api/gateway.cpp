@@ -1,0 +1,192 @@
+#include "kube/api/gateway.hpp"
+
+#include <algorithm>
+#include <mutex>
+
+#include "kube/api/concurrency_limit.hpp"
+
+namespace gpufleet::kube {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int max_gateway_retries = 10;
+constexpr int urgent_turns_for_one_bulk = 8;
+constexpr Duration least_time_for_write = 1s;
+constexpr Duration first_outage_pause = 100ms;
+constexpr Duration longest_outage_pause = 4s;
+
+}  // namespace
+
+struct Gateway::State : std::enable_shared_from_this<State> {
+  struct Job {
+    Request request;
+    Lane lane = Lane::urgent;
+    Transport::Done done;
+    int retries = 0;
+    Transport::Handle handle = 0;
+    SteadyTime sent_at;
+    std::uint64_t epoch = 0;
+  };
+  using Jobs = std::map<std::uint64_t, Job>;  // by order of arrival, so that a retry returns to its place
+
+  State(Transport& way, GatewayOptions given)
+      : transport(way), options(std::move(given)), limit(options.max_concurrency) {}
+
+  Jobs& queue(Lane lane) { return lane == Lane::urgent ? urgent : bulk; }
+
+  Jobs* next_queue() {
+    if (static_cast<int>(in_flight.size()) >= limit.value()) return nullptr;
+    // Bulk work leaves a quarter of the room free, so that urgent work need not wait for it.
+    const bool bulk_may_go = !bulk.empty() && bulk_in_flight < std::max(1, limit.value() * 3 / 4);
+    if (!urgent.empty() && (!bulk_may_go || urgent_turns < urgent_turns_for_one_bulk)) {
+      if (bulk_may_go) ++urgent_turns;
+      return &urgent;
+    }
+    if (!bulk_may_go) return nullptr;
+    urgent_turns = 0;
+    return &bulk;
+  }
+
+  void pump() {
+    while (pause_timer == 0) {
+      Jobs* next = next_queue();
+      if (next == nullptr) break;
+      dispatch(next->extract(next->begin()));
+    }
+    const std::pair figures(urgent.size() + bulk.size(), limit.value());
+    if (options.observe && std::exchange(observed, figures) != figures) options.observe(figures.first, figures.second);
+  }
+
+  void dispatch(Jobs::node_type entry) {
+    Job& job = entry.mapped();
+    Request request = job.request;
+    job.sent_at = transport.steady_now();
+    job.epoch = limit.epoch();
+    OpenWrites::Id write = 0;
+    if (request.method != "GET") {
+      // Opened before the deadline is asked for, so that an elector which has withdrawn it sees every write.
+      write = options.open_writes->open(job.sent_at, job.sent_at + request.timeout);
+      const SteadyTime deadline = options.write_deadline ? options.write_deadline() : SteadyTime::max();
+      if (deadline < job.sent_at + least_time_for_write) {
+        options.open_writes->settle(write);
+        refuse(std::move(job.done));
+        return;
+      }
+      request.timeout = std::min(deadline, job.sent_at + request.timeout) - job.sent_at;
+      options.open_writes->shorten(write, job.sent_at + request.timeout);
+    }
+    job.handle =
+        transport.send(std::move(request), [self = shared_from_this(), id = entry.key(), write](Response response) {
+          if (!response.unknown()) self->options.open_writes->settle(write);
+          if (const auto done = self->settle(id, response)) done(std::move(response));
+        });
+    if (job.lane == Lane::bulk) ++bulk_in_flight;
+    in_flight.insert(std::move(entry));
+  }
+
+  void refuse(Transport::Done done) {
+    transport.post([self = shared_from_this(), answer = std::move(done)] {
+      if (const std::lock_guard lock(self->mutex); self->closed || !answer) return;
+      answer({.error = "not sent, because this replica may no longer hold the Lease", .never_sent = true});
+    });
+  }
+
+  /// Returns whom to answer, if anyone.
+  Transport::Done settle(std::uint64_t id, const Response& response) {
+    const std::lock_guard lock(mutex);
+    auto entry = in_flight.extract(id);
+    if (!entry) return nullptr;  // closed
+    Job& job = entry.mapped();
+    if (job.lane == Lane::bulk) --bulk_in_flight;
+    const bool retry = worth_retrying(job.request, response);
+    adapt(job, response, retry);
+    Transport::Done done;
+    if (retry && job.retries++ < max_gateway_retries) {
+      queue(job.lane).insert(std::move(entry));
+    } else {
+      done = std::move(job.done);
+    }
+    pump();
+    return done;
+  }
+
+  void adapt(const Job& job, const Response& response, bool asked_to_wait) {
+    if (response.status == 0) {
+      if (job.epoch != limit.epoch()) return;
+      limit.unreachable(job.epoch);
+      outage_pause = std::clamp(outage_pause * 2, first_outage_pause, longest_outage_pause);
+      pause(outage_pause);
+      return;
+    }
+    outage_pause = {};
+    if (asked_to_wait) pause(response.retry_after.value_or(1s));
+    if (asked_to_wait || (response.status >= 502 && response.status <= 504 && !cache_is_behind(response))) {
+      limit.overloaded(job.epoch);
+    } else if (job.request.method == "GET") {
+      limit.answered(job.epoch, std::nullopt);
+    } else {
+      limit.answered(job.epoch, transport.steady_now() - job.sent_at);
+    }
+  }
+
+  /// Holds back every request: the next ones would meet the same fate.
+  void pause(Duration least) {
+    const SteadyTime now = transport.steady_now();
+    if (pause_timer != 0 && paused_until >= now + least) return;
+    if (pause_timer != 0) transport.cancel(pause_timer);
+    const Duration delay = least + std::chrono::duration_cast<Duration>(least * transport.jitter() / 4);
+    paused_until = now + delay;
+    pause_timer = transport.after(delay, [self = shared_from_this()] {
+      const std::lock_guard lock(self->mutex);
+      self->pause_timer = 0;
+      if (!self->closed) self->pump();
+    });
+  }
+
+  Transport& transport;
+  const GatewayOptions options;
+  std::mutex mutex;
+  ConcurrencyLimit limit;
+  Jobs urgent;
+  Jobs bulk;
+  Jobs in_flight;
+  std::uint64_t arrivals = 0;
+  int bulk_in_flight = 0;
+  int urgent_turns = 0;
+  Transport::Handle pause_timer = 0;
+  SteadyTime paused_until;
+  Duration outage_pause{};
+  std::pair<std::size_t, int> observed;
+  bool closed = false;
+};
+
+Gateway::Gateway(Transport& transport, GatewayOptions options)
+    : state_(std::make_shared<State>(transport, std::move(options))) {
+  state_->pump();  // reports the first figures
+}
+
+Gateway::~Gateway() {
+  close();
+}
+
+void Gateway::send(Request request, Lane lane, Transport::Done done) {
+  const std::lock_guard lock(state_->mutex);
+  if (state_->closed) return;
+  state_->queue(lane).emplace(++state_->arrivals, State::Job{std::move(request), lane, std::move(done)});
+  state_->pump();
+}
+
+void Gateway::close() {
+  State::Jobs dropped;  // outlives the lock, since a callback's destructor may call us
+  const std::lock_guard lock(state_->mutex);
+  if (std::exchange(state_->closed, true)) return;
+  for (const auto& [id, job] : state_->in_flight) {
+    if (job.request.method == "GET") state_->transport.cancel(job.handle);
+  }
+  if (state_->pause_timer != 0) state_->transport.cancel(state_->pause_timer);
+  for (State::Jobs* jobs : {&state_->urgent, &state_->bulk, &state_->in_flight}) dropped.merge(*jobs);
+  state_->pump();
+}
+
+}  // namespace gpufleet::kube

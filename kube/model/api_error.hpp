@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+
+namespace gpufleet::kube {
+
+/// Why a request failed. A response is read into one of these once, and callers decide by its kind.
+struct ApiError {
+  enum class Kind {
+    not_sent,           // it is certain that the server did not get the request
+    no_answer,          // a timeout or a broken connection
+    unauthorized,       // 401
+    forbidden,          // 403, from RBAC, a quota or admission
+    not_found,          // 404
+    conflict,           // a precondition did not hold: 409, or the test of a JSON patch
+    expired,            // 410: the resourceVersion is too old
+    invalid,            // the server, or a webhook, rejects what was sent
+    too_many_requests,  // 429 from flow control: the same request may be sent later
+    eviction_refused,   // 429 from a PodDisruptionBudget
+    cache_behind,       // a read asked for a resourceVersion that the server's cache has not reached
+    server_fault,       // any other 5xx
+    other,
+  };
+
+  Kind kind = Kind::other;
+  std::string message;  // one line with the cause, and the cure where it is known; it holds no credential
+  std::string pdb;      // the PodDisruptionBudget that refused an eviction, if the server named it
+
+  /// Whether the server was heard from at all.
+  bool answered() const { return kind != Kind::not_sent && kind != Kind::no_answer; }
+  /// A write that failed like this may have been applied, or may yet be.
+  bool outcome_unknown() const {
+    return kind == Kind::no_answer || kind == Kind::server_fault || kind == Kind::cache_behind;
+  }
+  /// The same write would fail again until a person changes something.
+  bool is_refusal() const { return kind == Kind::forbidden || kind == Kind::invalid; }
+  bool operator==(const ApiError&) const = default;
+};
+
+}  // namespace gpufleet::kube

@@ -1,0 +1,1 @@
+gpufleet_target(reports LINK rules)

@@ -1,0 +1,127 @@
+#include "reports/changes.hpp"
+
+#include "rules/model/names.hpp"
+
+namespace gpufleet::reports {
+namespace {
+
+struct Difference {
+  Json::json_pointer pointer;
+  std::string path;
+  Json from;
+  Json to;
+};
+
+/// A list is one field.
+void find_differences(const Difference& here, std::vector<Difference>& found) {
+  if (here.from == here.to) return;
+  const auto has_fields = [](const Json& value) { return value.is_object() || value.is_null(); };
+  if (!has_fields(here.from) || !has_fields(here.to)) return found.push_back(here);
+  std::set<std::string> keys;
+  for (const Json* side : {&here.from, &here.to}) {
+    for (const auto& item : side->items()) keys.insert(item.key());
+  }
+  for (const std::string& key : keys) {
+    find_differences({here.pointer / key, here.path + "." + key, at(here.from, {key}), at(here.to, {key})}, found);
+  }
+}
+
+/// Renders the pools that one object has a say in, from other versions of that object.
+class Prover {
+ public:
+  Prover(const ClusterSnapshot& snapshot, ObjectPtr object)
+      : snapshot_(snapshot), object_(std::move(object)), context_(snapshot.render_context()) {
+    for (const DriverFindings& driver : snapshot.drivers()) {
+      if (driver.source->kind == cluster_policies && driver.state != "ignored") cluster_policy_ = driver.source;
+    }
+    for (const auto& [name, facts] : snapshot.nodes()) {
+      const PoolViewPtr& pool = facts.assignment.pool;
+      const bool its_own = pool && object_->kind == nvidia_drivers && pool->owner == object_->name;
+      if (its_own || (pool && object_ == cluster_policy_)) samples_.try_emplace(pool, facts.node);
+    }
+    wanted_ = templates(object_);
+  }
+
+  const char* effect_of(const Difference& difference) const {
+    Object reverted = *object_;
+    if (difference.from.is_null()) {
+      reverted.body[difference.pointer.parent_pointer()].erase(difference.pointer.back());
+    } else {
+      reverted.body.merge_patch(patch_for(difference.pointer, difference.from));
+    }
+    const std::vector<TemplateFacts> other = templates(std::make_shared<const Object>(std::move(reverted)));
+    const char* effect = "other";
+    for (std::size_t index = 0; index < other.size(); ++index) {
+      if (wanted_[index].hash.empty()) continue;
+      if (other[index].digest != wanted_[index].digest) return "digest";
+      if (other[index].hash != wanted_[index].hash) effect = "template";
+    }
+    return effect;
+  }
+
+ private:
+  /// Indexing by the pointer would take a key of digits for a place in a list.
+  static Json patch_for(Json::json_pointer pointer, Json value) {
+    for (; !pointer.empty(); pointer.pop_back()) value = Json::object({{pointer.back(), std::move(value)}});
+    return value;
+  }
+
+  /// Empty facts stand for a pool that cannot be rendered.
+  std::vector<TemplateFacts> templates(const ObjectPtr& version) const {
+    std::vector<TemplateFacts> found;
+    for (const auto& [pool, node] : samples_) {
+      const Driver driver = driver_of(*pool, version);
+      const bool vgpu_manager = pool->owner.empty() && pool->deploy_label == label::deploy_vgpu_manager;
+      const auto spec = (vgpu_manager ? driver.vgpu_manager : driver.spec).value_or(nullptr);
+      found.push_back(spec ? template_of(*spec, *pool, *node) : TemplateFacts{});
+    }
+    return found;
+  }
+
+  Driver driver_of(const PoolView& pool, const ObjectPtr& version) const {
+    const ObjectPtr& policy = version->kind == cluster_policies ? version : cluster_policy_;
+    if (pool.owner.empty()) return read_cluster_policy_driver(policy);
+    const ObjectPtr source = version == policy ? snapshot_.object(nvidia_drivers, pool.owner) : version;
+    if (!source) return {};
+    return read_nvidia_driver(source, policy ? read_cluster_settings(*policy) : ClusterSettings{});
+  }
+
+  TemplateFacts template_of(const DriverSpec& spec, const PoolView& pool, const Node& node) const {
+    const Platform platform = Platform::of_node(node.labels);
+    const auto key = pool_key(spec, platform.known() ? platform : pool.key, context_);
+    if (!key) return {};
+    const auto rendered = render(spec, *key, pool.name, context_);
+    return rendered ? template_facts(at(rendered->daemon_set, {"spec", "template"})) : TemplateFacts{};
+  }
+
+  const ClusterSnapshot& snapshot_;
+  ObjectPtr object_;
+  RenderContext context_;
+  ObjectPtr cluster_policy_;
+  std::map<PoolViewPtr, NodePtr> samples_;  // one node of each pool
+  std::vector<TemplateFacts> wanted_;
+};
+
+}  // namespace
+
+Json changed_fields(const ClusterSnapshot& snapshot, const Object& before, const ObjectPtr& after) {
+  std::vector<Difference> differences;
+  const auto compare = [&](const char* pointer, const char* path, std::initializer_list<std::string_view> keys) {
+    find_differences({Json::json_pointer(pointer), path, at(before.body, keys), at(after->body, keys)}, differences);
+  };
+  if (after->kind == kube::config_maps) {
+    compare("/data", "data", {"data"});
+  } else {
+    compare("/metadata/labels", "metadata.labels", {"metadata", "labels"});
+    compare("/spec", "spec", {"spec"});
+  }
+  Json fields = Json::array();
+  if (differences.empty()) return fields;
+  const Prover prover(snapshot, after);
+  for (const Difference& each : differences) {
+    fields.push_back({{"path", each.path}, {"from", each.from}, {"to", each.to}, {"effect", prover.effect_of(each)}});
+  }
+  return fields;
+}
+
+}  // namespace gpufleet::reports

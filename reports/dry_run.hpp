@@ -1,0 +1,11 @@
+#pragma once
+
+#include "reports/cluster_snapshot.hpp"
+
+namespace gpufleet::reports {
+
+/// Does in memory all that the controller and Kubernetes would do without an upgrade slot: it labels nodes, writes
+/// DaemonSets and makes their revisions. It starts and ends no pod. Afterwards each node's facts tell what it needs.
+Result<void> dry_run(ClusterSnapshot& snapshot, WallTime now);
+
+}  // namespace gpufleet::reports

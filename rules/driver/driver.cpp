@@ -1,0 +1,118 @@
+#include "rules/driver/driver.hpp"
+
+#include <fmt/format.h>
+
+#include "rules/driver/render/fields.hpp"
+#include "rules/driver/render/spec.hpp"
+#include "rules/model/names.hpp"
+
+namespace gpufleet::rules {
+namespace {
+
+EvictionPolicy read_eviction_policy(const Json& section) {
+  return {flag_at(section, {"force"}), flag_at(section, {"deleteEmptyDir"}),
+          std::chrono::seconds(number_at(section, {"timeoutSeconds"}, 300))};
+}
+
+Result<UpgradePolicy> read_upgrade_policy(const Json& section, const std::string& field, bool on_by_default,
+                                          Driver& driver) {
+  if (const auto checked = rendering::check_fields(section, rendering::upgrade_policy_fields(), field, driver);
+      !checked)
+    return failure(checked.error());
+
+  UpgradePolicy policy;
+  policy.auto_upgrade = flag_at(section, {"autoUpgrade"}, on_by_default);
+  policy.max_parallel = number_at(section, {"maxParallelUpgrades"}, 1);
+  if (const Json& limit = at(section, {"maxUnavailable"}); !limit.is_null()) {
+    const auto share = Share::parse(limit);
+    if (!share) return failure(fmt::format("{}.maxUnavailable: {}", field, share.error().message()));
+    policy.max_unavailable = *share;
+  }
+
+  const auto jobs = Selector::parse(text_at(section, {"waitForCompletion", "podSelector"}));
+  if (!jobs) return failure(fmt::format("{}.waitForCompletion.podSelector: {}", field, jobs.error().message()));
+  if (!jobs->empty()) policy.wait_for = *jobs;
+  policy.wait_timeout = std::chrono::seconds(number_at(section, {"waitForCompletion", "timeoutSeconds"}));
+
+  const auto drained = Selector::parse(text_at(section, {"drain", "podSelector"}));
+  if (!drained) return failure(fmt::format("{}.drain.podSelector: {}", field, drained.error().message()));
+  policy.drain_selector = *drained;
+  policy.drain_enabled = flag_at(section, {"drain", "enable"});
+  policy.drain = read_eviction_policy(at(section, {"drain"}));
+  policy.pod_deletion = read_eviction_policy(at(section, {"podDeletion"}));
+  return policy;
+}
+
+std::string problem_of_node_selector(const Json& spec) {
+  const Json& selector = at(spec, {"nodeSelector"});
+  if (const auto checked = rendering::check_labels(selector, "spec.nodeSelector"); !checked)
+    return checked.error().message();
+  for (const char* reserved : {label::owner, label::upstream_owner, label::pool}) {
+    if (selector.contains(reserved))
+      return fmt::format("spec.nodeSelector: the label {} is reserved for the controller; remove it", reserved);
+  }
+  if (flag_at(spec, {"default"}) && !selector.empty())
+    return "spec.nodeSelector: a driver with spec.default serves all remaining nodes and cannot have one";
+  return "";
+}
+
+}  // namespace
+
+bool differs_in_spec(const Object& a, const Object& b) {
+  const auto is_default = [](const Object& object) {
+    return at(object.body, {"metadata", "labels", label::default_driver});
+  };
+  return a.uid != b.uid || a.generation != b.generation || a.deleting != b.deleting || is_default(a) != is_default(b) ||
+         at(a.body, {"spec"}) != at(b.body, {"spec"});
+}
+
+ClusterSettings read_cluster_settings(const Object& cluster_policy) {
+  const Json& spec = at(cluster_policy.body, {"spec"});
+  ClusterSettings settings;
+  if (!flag_at(spec, {"driver", "useNvidiaDriverCRD"})) settings.mode = Mode::cluster_policy;
+  if (!flag_at(spec, {"driver", "enabled"}, true)) settings.mode = Mode::disabled;
+  settings.host_root = text_at(spec, {"hostPaths", "rootFS"});
+  settings.sandbox_workloads = flag_at(spec, {"sandboxWorkloads", "enabled"});
+  settings.kata = text_at(spec, {"sandboxWorkloads", "mode"}) == "kata";
+  const std::string workload = text_at(spec, {"sandboxWorkloads", "defaultWorkload"});
+  if (settings.sandbox_workloads && (workload == "vm-passthrough" || workload == "vm-vgpu"))
+    settings.default_workload = workload;
+  return settings;
+}
+
+Driver read_nvidia_driver(const ObjectPtr& object, const ClusterSettings& settings) {
+  const Json& spec = at(object->body, {"spec"});
+  Driver driver;
+  driver.source = object;
+  driver.id = object->name;
+  driver.is_default =
+      flag_at(spec, {"default"}) || text_at(object->body, {"metadata", "labels", label::default_driver}) == "true";
+  driver.node_selector = rendering::string_map(at(spec, {"nodeSelector"}));
+  driver.has_node_affinity = !at(spec, {"nodeAffinity"}).empty();
+  driver.selector_problem = problem_of_node_selector(spec);
+  if (const auto fits = check_label_value(object->name); !fits && driver.selector_problem.empty())
+    driver.selector_problem =
+        fmt::format("metadata.name: it must fit the label {}: {}", label::owner, fits.error().message());
+  driver.policy = read_upgrade_policy(at(spec, {"upgradePolicy"}), "spec.upgradePolicy", true, driver);
+  driver.spec = rendering::read_nvidia_driver_spec(settings, driver);
+  return driver;
+}
+
+Driver read_cluster_policy_driver(const ObjectPtr& object) {
+  const ClusterSettings settings = read_cluster_settings(*object);
+  Driver driver;
+  driver.source = object;
+  driver.id = cluster_policy_driver;
+  driver.policy = read_upgrade_policy(at(object->body, {"spec", "driver", "upgradePolicy"}),
+                                      "spec.driver.upgradePolicy", false, driver);
+  // Evicting pods does not clear the virtual machines that hold the GPUs.
+  if (driver.policy && driver.policy->auto_upgrade && settings.sandbox_workloads) {
+    driver.policy->auto_upgrade = false;
+    driver.warnings.emplace_back("spec.driver.upgradePolicy.autoUpgrade: has no effect with sandboxWorkloads.enabled");
+  }
+  driver.spec = rendering::read_policy_driver_spec(settings, driver);
+  driver.vgpu_manager = rendering::read_vgpu_manager_spec(settings, driver);
+  return driver;
+}
+
+}  // namespace gpufleet::rules

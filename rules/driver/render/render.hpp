@@ -1,0 +1,72 @@
+#pragma once
+
+// From a driver and a platform to the objects of one pool. Both modes use this one renderer.
+
+#include <set>
+
+#include "rules/driver/driver.hpp"
+#include "rules/model/platform.hpp"
+
+namespace gpufleet::rules {
+
+/// What rendering needs to know beside the driver's spec.
+struct RenderContext {
+  std::string operator_namespace;
+  std::string manager_image;  // DRIVER_MANAGER_IMAGE
+  std::string runtime;        // of the GPU nodes: "containerd" if any runs it, else "cri-o" or "docker"
+  /// ConfigMaps and Secrets of the operator's namespace, and OpenShift's ClusterVersion, Proxy and ImageStream.
+  std::map<std::pair<kube::Resource, std::string>, ObjectPtr> objects;
+};
+
+/// The key of the pool that serves a node. It fails if the node lacks a feature label that the spec needs.
+/// Given a key that it returned, it returns that key again.
+Result<Platform> pool_key(const DriverSpec& spec, const Platform& node, const RenderContext& context);
+
+/// The name of a pool's DaemonSet. No two keys of one driver share it.
+std::string daemon_set_name(const DriverSpec& spec, const Platform& key);
+
+/// The name that the ClusterPolicy's first pool takes instead ("nvidia-driver-daemonset"), or empty if the pool is
+/// not of that kind: an NVIDIADriver's, the Driver Toolkit's or a precompiled one. (A precompiled aarch64 pool has
+/// one too: upstream's name, which leaves out the architecture.)
+std::string first_pool_name(const DriverSpec& spec, const Platform& key);
+
+/// label::deploy_driver or label::deploy_vgpu_manager.
+const char* deploy_label(const DriverSpec& spec);
+
+/// The driver version, for people.
+std::string driver_version(const DriverSpec& spec);
+
+/// Changes exactly when the user edits a field that reaches the pods. Stored: it must not change between releases.
+std::string spec_fingerprint(const DriverSpec& spec);
+
+/// The value of label::pool for a DaemonSet: its name, shortened with a hash if that is too long for a label.
+std::string pool_label(std::string_view daemon_set);
+
+struct Rendered {
+  /// Complete, with its owner reference, annotation::platform and the node selector of deploy label, label::pool
+  /// and, for an NVIDIADriver, label::owner. It selects `app`, whose value is pool_label(name).
+  Json daemon_set;
+  /// Each complete and labelled with label::support. One that several pools share is the same in all.
+  std::vector<std::pair<kube::Resource, Json>> support;
+  /// Fingerprint of the spec, key and referenced cluster state. It leaves out DRIVER_MANAGER_IMAGE and all that only
+  /// a new release of gpufleet changes, so that an update restarts no driver.
+  InputsHash inputs;
+};
+
+Result<Rendered> render(const DriverSpec& spec, const Platform& key, const std::string& name,
+                        const RenderContext& context);
+
+/// How OpenShift's Driver Toolkit stands for one node or pool.
+struct DriverToolkitFacts {
+  bool openshift = false;
+  bool wanted = false;
+  bool image_stream_missing = false;  // this and the rest only if wanted
+  bool rhcos_tags_missing = false;
+  bool nfd_too_old = false;          // the node has no RHCOS version label
+  bool image_stream_broken = false;  // a tag has no name
+  bool operator==(const DriverToolkitFacts&) const = default;
+};
+
+DriverToolkitFacts dtk_facts(const DriverSpec& spec, const Platform& node_or_key, const RenderContext& context);
+
+}  // namespace gpufleet::rules

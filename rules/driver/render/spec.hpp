@@ -1,0 +1,89 @@
+#pragma once
+
+#include "rules/driver/driver.hpp"
+
+namespace gpufleet::rules {
+namespace rendering {
+
+/// The section that a spec came from. Upstream's pods differ a little between them, and so do ours.
+enum class Origin { nvidia_driver, policy_driver, policy_vgpu_manager };
+
+/// The user's part of one container.
+struct Program {
+  std::string field;  // where it is configured, for messages
+  std::string repository;
+  std::string image;
+  std::string version;
+  std::string pull_policy;
+  std::vector<std::string> pull_secrets;
+  std::vector<std::string> args;
+  Json env = Json::array();
+};
+
+/// A ConfigMap or Secret in the operator's namespace. The name is empty if none is used.
+struct Reference {
+  std::string field;
+  std::string name;
+};
+
+}  // namespace rendering
+
+/// Defaults are filled in, and what reaches neither the pods nor their digest is left out.
+struct DriverSpec {
+  rendering::Origin origin = rendering::Origin::nvidia_driver;
+  std::string owner_name;
+  std::string owner_uid;
+
+  std::string type;  // driverType; empty for the ClusterPolicy
+  bool precompiled = false;
+  bool wants_dtk = false;  // where the cluster is OpenShift
+  std::string kernel_module_type;
+  rendering::Program driver;
+  rendering::Program manager;
+  std::optional<rendering::Program> gds;
+  std::optional<rendering::Program> gdrcopy;
+  bool rdma = false;
+  bool host_mofed = false;
+
+  rendering::Reference repo_config;
+  rendering::Reference cert_config;
+  rendering::Reference module_config;
+  rendering::Reference topology_config;
+  rendering::Reference licensing_config;
+  rendering::Reference licensing_secret;
+  rendering::Reference secret_env;
+  bool licensing_token = false;  // nlsEnabled
+
+  Json startup_probe;  // timings; null for no probe
+  Json liveness_probe;
+  Json readiness_probe;
+  Json resources;
+  StringMap labels;
+  StringMap annotations;
+  Json tolerations;
+  std::string priority_class;
+  Json security_context;
+  bool host_network = false;
+  std::string host_root;
+
+  // The Driver Toolkit's container has these of the driver, also in the ClusterPolicy's vGPU manager pod.
+  Json dtk_resources;
+  bool dtk_gds = false;
+  bool dtk_gdrcopy = false;
+
+  bool from_policy() const { return origin != rendering::Origin::nvidia_driver; }
+  bool policy_vgpu_manager() const { return origin == rendering::Origin::policy_vgpu_manager; }
+  bool vgpu_host_manager() const { return type == "vgpu-host-manager"; }
+};
+
+namespace rendering {
+
+using SpecResult = Result<std::shared_ptr<const DriverSpec>>;
+
+// Each reads driver.source, and adds to the driver's warnings and unknown fields.
+SpecResult read_nvidia_driver_spec(const ClusterSettings& settings, Driver& driver);
+SpecResult read_policy_driver_spec(const ClusterSettings& settings, Driver& driver);
+SpecResult read_vgpu_manager_spec(const ClusterSettings& settings, Driver& driver);
+
+}  // namespace rendering
+}  // namespace gpufleet::rules

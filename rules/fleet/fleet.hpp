@@ -1,0 +1,71 @@
+#pragma once
+
+#include "rules/driver/status.hpp"
+#include "rules/ownership/claims.hpp"
+#include "rules/pools/daemon_set_change.hpp"
+
+namespace gpufleet::rules {
+
+struct FleetSummary {
+  Mode mode = Mode::nvidia_driver;
+  OwnershipConflict conflict;
+  std::int64_t gpu_nodes = 0;
+  std::int64_t unowned_nodes = 0;
+  std::int64_t conflicting_nodes = 0;
+  bool has_feature_labels = false;
+  bool operator==(const FleetSummary&) const = default;
+};
+
+/// What differs from the last call of Fleet::resolve. The first call gives everything.
+struct FleetChanges {
+  struct NodeChange {
+    NodeFacts facts;
+    bool reassigned = false;
+    DriverViewPtr former_driver;  // set if reassigned
+  };
+  std::vector<NodeChange> nodes;  // GPU nodes, and others that carry gpufleet's labels or once did; in name order
+  std::vector<NodePtr> nodes_gone;
+  std::vector<DriverFindings> drivers;    // NVIDIADrivers and ClusterPolicies
+  std::vector<std::string> drivers_gone;  // UIDs
+  std::vector<DaemonSetChangePtr> pools;
+  std::vector<std::string> pools_gone;
+  bool rollout_policies = false;
+};
+
+/// From all the objects of a cluster to where each node belongs and what each DaemonSet should be.
+/// A node or pod costs work for that node alone, unless it begins or ends a conflict or a pool.
+class Fleet {
+ public:
+  Fleet(std::string operator_namespace, std::string manager_image);
+  ~Fleet();
+  Fleet(const Fleet&) = delete;
+  Fleet& operator=(const Fleet&) = delete;
+
+  void apply(const Update& update);
+  FleetChanges resolve();
+
+  /// Returns the driver's DaemonSets to their last proven template, for as long as this is its revision.
+  void roll_back(const std::string& driver, const SpecHash& spec_hash);
+  /// While a write of its template may be under way, a pool has no target.
+  void set_writing(const std::string& pool, bool writing);
+  /// The server refused this write. It is not planned again until the cause is cleared by an empty one.
+  void set_refusal(const std::string& pool, const DaemonSetWrite& write, const std::string& cause);
+  /// An NVIDIADriver's state, which the ClusterPolicy's follows.
+  void set_driver_ready(const std::string& uid, bool ready);
+
+  // As of the last call of resolve.
+  const FleetSummary& summary() const;
+  std::vector<DriverViewPtr> drivers() const;
+  std::vector<ObjectPtr> rollout_policies() const;
+  /// The NVIDIADrivers whose selectors claim the node: several in a conflict.
+  std::vector<std::string> claimants(const std::string& node) const;
+  /// How OpenShift's Driver Toolkit stands, over all pools that nodes are routed to.
+  DriverToolkitFacts dtk() const;
+
+  struct State;
+
+ private:
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace gpufleet::rules

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json.hpp"
+
+namespace gpufleet::rules {
+
+/// An immutable string map packed into one buffer. A node has a hundred labels, and a fleet thousands of nodes.
+class Labels {
+ public:
+  using Entry = std::pair<std::string_view, std::string_view>;
+
+  Labels() = default;
+  Labels(std::initializer_list<Entry> entries) : Labels(std::vector<Entry>(entries)) {}
+  explicit Labels(const StringMap& map) : Labels(std::vector<Entry>(map.begin(), map.end())) {}
+  /// `shared` holds further entries, with other keys, that many objects have in common.
+  explicit Labels(std::vector<Entry> entries, std::shared_ptr<const Labels> shared = nullptr);
+
+  std::optional<std::string_view> find(std::string_view key) const;
+  std::string_view get(std::string_view key) const { return find(key).value_or(""); }
+  bool has(std::string_view key) const { return find(key).has_value(); }
+  bool is_true(std::string_view key) const { return get(key) == "true"; }
+  bool contains_all(const StringMap& wanted) const;
+  std::vector<Entry> entries() const;  // sorted by key
+  bool operator==(const Labels& other) const;
+
+ private:
+  Entry entry(std::size_t index) const;
+
+  std::string text_;                   // key, value, key, value, ... in key order
+  std::vector<std::uint32_t> bounds_;  // where each key and value starts, then the end
+  std::shared_ptr<const Labels> shared_;
+};
+
+}  // namespace gpufleet::rules

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <string_view>
+
+// Labels and annotations. All are stored in clusters, so none may be renamed.
+
+namespace gpufleet::rules::label {
+
+inline constexpr const char* default_driver = "nvidia.com/gpu-operator.default-driver";
+inline constexpr const char* owner = "nvidia.com/gpu.driver.owner";
+inline constexpr const char* upstream_owner = "nvidia.com/gpu-operator.driver.owner";
+inline constexpr const char* pool = "gpufleet.io/pool";
+inline constexpr const char* gpu_present = "nvidia.com/gpu.present";
+inline constexpr const char* workload_config = "nvidia.com/gpu.workload.config";
+inline constexpr const char* deploy_prefix = "nvidia.com/gpu.deploy.";
+inline constexpr const char* deploy_driver = "nvidia.com/gpu.deploy.driver";
+inline constexpr const char* deploy_vgpu_manager = "nvidia.com/gpu.deploy.vgpu-manager";
+inline constexpr const char* deploy_operands = "nvidia.com/gpu.deploy.operands";
+inline constexpr const char* upgrade_state = "nvidia.com/gpu-driver-upgrade-state";
+inline constexpr const char* upgrade_skip = "nvidia.com/gpu-driver-upgrade.skip";
+inline constexpr const char* drain_skip = "nvidia.com/gpu-driver-upgrade-drain.skip";
+inline constexpr const char* component = "app.kubernetes.io/component";
+inline constexpr const char* managed_by = "app.kubernetes.io/managed-by";
+inline constexpr const char* revision_hash = "controller-revision-hash";
+/// "true" on the ServiceAccounts, RBAC, ConfigMaps and SCCs that go with driver DaemonSets.
+inline constexpr const char* support = "gpufleet.io/support";
+
+inline constexpr const char* feature_prefix = "feature.node.kubernetes.io/";
+inline constexpr const char* os_id = "feature.node.kubernetes.io/system-os_release.ID";
+inline constexpr const char* os_version = "feature.node.kubernetes.io/system-os_release.VERSION_ID";
+inline constexpr const char* rhcos_version = "feature.node.kubernetes.io/system-os_release.OSTREE_VERSION";
+inline constexpr const char* kernel = "feature.node.kubernetes.io/kernel-version.full";
+
+}  // namespace gpufleet::rules::label
+
+namespace gpufleet::rules::annotation {
+
+// On nodes, with upstream's meaning.
+inline constexpr const char* upgrade_enabled = "nvidia.com/gpu-driver-upgrade-enabled";
+inline constexpr const char* upgrade_requested = "nvidia.com/gpu-driver-upgrade-requested";
+inline constexpr const char* safe_load = "nvidia.com/gpu-driver-upgrade.driver-wait-for-safe-load";
+inline constexpr const char* cordoned_before = "nvidia.com/gpu-driver-upgrade.node-initial-state.unschedulable";
+inline constexpr const char* wait_started = "nvidia.com/gpu-driver-upgrade-wait-for-pod-completion-start-time";
+inline constexpr const char* validation_started = "nvidia.com/gpu-driver-upgrade-validation-start-time";
+
+// On nodes.
+inline constexpr const char* reason = "gpufleet.io/reason";      // why it waits or failed
+inline constexpr const char* upgrade = "gpufleet.io/upgrade";    // the UpgradeRecord of a node that holds a slot
+inline constexpr const char* retry = "gpufleet.io/retry";        // set by a person to make a failed node try again
+inline constexpr const char* platform = "gpufleet.io/platform";  // what its pool serves; on DaemonSets too
+
+// On DaemonSets. Each holds a fingerprint.
+inline constexpr const char* inputs = "gpufleet.io/inputs";            // of the spec that was last acted on
+inline constexpr const char* rendered = "gpufleet.io/rendered";        // of the template rendered from that spec
+inline constexpr const char* applied = "gpufleet.io/applied";          // of the template as the server stored it
+inline constexpr const char* proven = "gpufleet.io/proven";            // of the last template that every node ran
+inline constexpr const char* rolled_back = "gpufleet.io/rolled-back";  // of the driver revision that was abandoned
+// On DaemonSets: the UID of the driver that last took it over.
+inline constexpr const char* driver_uid = "gpufleet.io/driver-uid";
+
+}  // namespace gpufleet::rules::annotation
+
+namespace gpufleet::rules {
+
+inline constexpr const char* validator_app = "nvidia-operator-validator";
+inline constexpr const char* digest_variable = "DRIVER_CONFIG_DIGEST";
+/// Stands for the ClusterPolicy's own driver wherever drivers are named. No object name has capitals.
+inline constexpr const char* cluster_policy_driver = "ClusterPolicy";
+
+/// The spellings of true that the driver manager accepts in its environment.
+constexpr bool is_switched_on(std::string_view value) {
+  return value == "true" || value == "True" || value == "TRUE" || value == "t" || value == "T" || value == "1";
+}
+
+/// By a pod's component and `app` labels. The ClusterPolicy's vGPU manager has only the second.
+constexpr bool is_vgpu_manager(std::string_view component, std::string_view app) {
+  return component == "nvidia-vgpu-manager" || component == "nvidia-vgpu-host-manager" ||
+         app.starts_with("nvidia-vgpu-manager-daemonset");
+}
+
+constexpr bool is_driver(std::string_view component, std::string_view app) {
+  return component == "nvidia-driver" || is_vgpu_manager(component, app);
+}
+
+}  // namespace gpufleet::rules

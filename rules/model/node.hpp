@@ -1,0 +1,42 @@
+#pragma once
+
+#include "rules/model/labels.hpp"
+#include "rules/model/upgrade_record.hpp"
+#include "rules/model/upgrade_state.hpp"
+
+namespace gpufleet::rules {
+
+/// A node's annotations: only those of rules/model/names.hpp, each cut to 4 KiB. The upgrade record among them is
+/// parsed once, when they are made.
+class NodeAnnotations : public Labels {
+ public:
+  NodeAnnotations() = default;
+  NodeAnnotations(Labels annotations);
+  NodeAnnotations(std::initializer_list<Entry> entries) : NodeAnnotations(Labels(entries)) {}
+
+  /// Null if there is none that can be read, as when upstream admitted the node.
+  const UpgradeRecord* upgrade_record() const { return upgrade_record_.get(); }
+
+ private:
+  std::shared_ptr<const UpgradeRecord> upgrade_record_;
+};
+
+struct Node {
+  std::string name;
+  std::string uid;
+  std::uint64_t version = 0;  // its resourceVersion
+  Labels labels;
+  NodeAnnotations annotations;
+  bool unschedulable = false;
+  bool ready = false;
+  std::string runtime;  // "containerd", "cri-o", ...: containerRuntimeVersion up to its colon
+
+  UpgradeState upgrade_state() const;
+  bool operator==(const Node&) const = default;
+};
+using NodePtr = std::shared_ptr<const Node>;
+
+/// Its upgrade record, or an empty one.
+const UpgradeRecord& upgrade_record_of(const Node& node);
+
+}  // namespace gpufleet::rules

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "rules/model/hashes.hpp"
+#include "rules/model/labels.hpp"
+
+namespace gpufleet::rules {
+
+enum class Phase { pending, running, finished };
+
+/// A driver pod (component nvidia-driver or nvidia-vgpu-manager) or a validator pod of the operator's namespace.
+struct Pod {
+  enum class Role { driver, validator };
+  std::string name;
+  std::string uid;
+  Role role = Role::driver;
+  std::string node;  // where it runs or, if not yet scheduled, the node that its affinity names
+  bool scheduled = false;
+  std::string daemon_set;  // name and UID of the controlling DaemonSet; empty for an orphan
+  std::string daemon_set_uid;
+  std::string app;  // the label that DaemonSets select on
+  RevisionHash revision_hash;
+  std::int64_t template_generation = 0;  // pod-template-generation
+  Digest digest;                         // the first non-empty DRIVER_CONFIG_DIGEST, init containers first
+  std::string image;                     // of the first container
+  bool vgpu_manager = false;             // by its component label
+  bool keeps_modules = true;             // false if precompiled, a vGPU manager or under FORCE_REINSTALL
+  Phase phase = Phase::pending;
+  bool ready = false;  // Running with the Ready condition
+  bool deleting = false;
+  int restarts = 0;     // the most of any container that is not ready, init containers included
+  std::string trouble;  // such a container's waiting reason, if it is an error such as ImagePullBackOff
+  bool operator==(const Pod&) const = default;
+};
+
+/// Any pod on a node, as far as waiting for it, protecting it or evicting it needs.
+struct Workload {
+  std::string name;
+  std::string namespace_name;
+  std::string uid;
+  std::string node;
+  Labels labels;
+  Phase phase = Phase::pending;
+  bool ready = false;
+  bool deleting = false;
+  bool uses_gpu = false;            // nvidia.com/gpu*, nvidia.com/mig-*, or a claim allocated by gpu.nvidia.com
+  std::vector<std::string> claims;  // names of its ResourceClaims
+  bool mirror = false;
+  bool empty_dir = false;
+  std::string controller_kind;  // empty if it has no controller; "DaemonSet" only for apps/v1
+  std::string controller_name;
+  bool daemon_set_missing = false;
+  bool operator==(const Workload&) const = default;
+};
+
+using PodPtr = std::shared_ptr<const Pod>;
+using WorkloadPtr = std::shared_ptr<const Workload>;
+
+}  // namespace gpufleet::rules

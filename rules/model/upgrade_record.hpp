@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+
+#include "base/time.hpp"
+#include "rules/model/hashes.hpp"
+
+namespace gpufleet::rules {
+
+/// What a new leader must know to go on with a node that holds a slot. It is stored as JSON in annotation::upgrade.
+struct UpgradeRecord {
+  enum class Mode { full, in_place, requested };
+  enum class Failure { none, eviction, restart, validation };
+
+  std::string slot;  // the driver whose budget it counts against
+  Mode mode = Mode::requested;
+  std::string owner;  // where it is going, so that a move can finish during a conflict
+  std::string pool;
+  WallTime since;        // when it entered its state, or began on another template
+  TemplateHash attempt;  // the template that it last tried
+  SpecHash spec_hash;    // the spec that this template was made from
+  /// Set during a restart in place: the digest of the modules that its workloads still use.
+  Digest digest;
+  std::string replacing;  // UID of the pod that its labels have moved away from
+  bool held = false;      // its need is unknown, so it evicts nothing and that time does not count
+  Failure failure = Failure::none;
+  int failed_evictions = 0;
+
+  /// Unset if the text is no record.
+  static std::optional<UpgradeRecord> parse(std::string_view stored);
+  std::string text() const;
+  bool operator==(const UpgradeRecord&) const = default;
+};
+
+}  // namespace gpufleet::rules

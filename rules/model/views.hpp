@@ -1,0 +1,102 @@
+#pragma once
+
+// What the fleet-wide rules tell the rules for one node. Views are immutable, and a new one is made only when
+// something in it changes, so two are equal exactly when their pointers are.
+
+#include <set>
+
+#include "rules/model/objects.hpp"
+#include "rules/model/platform.hpp"
+#include "rules/model/upgrade_policy.hpp"
+
+namespace gpufleet::rules {
+
+/// What the RolloutPolicies that cover a driver ask of each of its nodes.
+struct RolloutLimits {
+  bool governed = false;  // some policy covers the driver, so a slot needs its permit too
+  Duration restart_timeout = std::chrono::minutes(30);
+  Duration validation_timeout = std::chrono::minutes(10);
+  std::vector<Selector> validation;  // each must match a ready pod on the node before the uncordon
+  bool operator==(const RolloutLimits&) const = default;
+};
+
+/// A driver that serves nodes in the current mode.
+struct DriverView {
+  std::string id;
+  std::string uid;
+  std::int64_t generation = 0;
+  std::string version;
+  SpecHash spec_hash;
+  UpgradePolicy policy;
+  std::string hold;  // why it starts no upgrade: a conflict or a bad spec
+  RolloutLimits limits;
+  bool rolled_back = false;  // its DaemonSets are, or are being, returned from this revision to an earlier template
+  bool operator==(const DriverView&) const = default;
+};
+using DriverViewPtr = std::shared_ptr<const DriverView>;
+
+/// A pod template, as far as an upgrade cares.
+struct TemplateFacts {
+  TemplateHash hash;
+  Digest digest;
+  std::string image;
+  bool keeps_modules = true;
+  bool operator==(const TemplateFacts&) const = default;
+};
+
+/// What a DaemonSet would start now.
+struct Target {
+  TemplateFacts facts;
+  std::set<RevisionHash> current;   // revision hashes that differ from it in the node selector at most
+  std::set<RevisionHash> outdated;  // the other known ones
+  std::int64_t template_generation = 0;
+  bool operator==(const Target&) const = default;
+};
+
+struct PoolView {
+  std::string name;   // of its DaemonSet
+  std::string label;  // the value of label::pool
+  std::string owner;  // the value of the owner labels; empty for the ClusterPolicy's
+  std::string deploy_label;
+  std::string app;
+  Platform key;
+  std::string daemon_set_uid;    // empty until the DaemonSet exists
+  bool selects_on_pool = false;  // false for one that upstream made, until its selector is replaced
+  bool being_orphaned = false;   // the ClusterPolicy's, on the way to NVIDIADriver mode
+  std::optional<Target> target;  // unset while the DaemonSet is missing, changing or not yet observed
+  bool digest_pending = false;   // a template with another digest waits until no workload is exposed to it
+  bool rolled_back = false;      // from its driver's current revision
+  std::string problem;           // why it cannot be rendered or written
+  bool operator==(const PoolView&) const = default;
+};
+using PoolViewPtr = std::shared_ptr<const PoolView>;
+
+/// Which operands a node is labelled for.
+enum class Operands : std::uint8_t { no_gpu, container, vm_passthrough, kata_passthrough, vm_vgpu };
+
+/// Where a node belongs.
+struct Assignment {
+  Operands operands = Operands::no_gpu;
+  bool leave_unchanged = false;  // its owner and pool labels, and its pod, are to be left alone
+  std::string owner;             // otherwise the owner labels that it should have; empty for none
+  PoolViewPtr pool;              // and the pool; null for none
+  std::string pool_problem;      // set if it should have a pool and none can be named
+  PoolViewPtr running;           // the pool of its driver pod, if that has a DaemonSet
+  /// Whose policy and budget apply: the receiving driver's or, if nobody receives the node, the leaving one's.
+  DriverViewPtr driver;
+  DriverViewPtr slot_owner;    // another driver, whose slot the node still holds
+  bool moves_frozen = false;   // ownership is in conflict somewhere
+  bool owner_frozen = false;   // and this node's owner labels may not be written
+  bool has_validator = false;  // a validator DaemonSet selects it
+  bool operator==(const Assignment&) const = default;
+};
+
+/// All that is known of one node.
+struct NodeFacts {
+  NodePtr node;
+  std::vector<PodPtr> pods;
+  Assignment assignment;
+  std::uint64_t epoch = 0;  // grows whenever the assignment changes
+};
+
+}  // namespace gpufleet::rules

@@ -1,0 +1,139 @@
+#include "rules/pools/driver_daemon_set.hpp"
+
+#include <charconv>
+
+#include "base/fingerprint.hpp"
+#include "rules/driver/render/render.hpp"
+#include "rules/model/names.hpp"
+
+namespace gpufleet::rules {
+namespace {
+
+/// The first literal value of a variable, init containers first.
+std::string variable_in(const Json& pod_spec, std::string_view name) {
+  for (const char* group : {"initContainers", "containers"}) {
+    for (const Json& container : at(pod_spec, {group})) {
+      for (const Json& variable : at(container, {"env"})) {
+        if (text_at(variable, {"name"}) == name && !text_at(variable, {"value"}).empty())
+          return text_at(variable, {"value"});
+      }
+    }
+  }
+  return "";
+}
+
+Json without_bookkeeping(Json pod_template) {
+  if (!pod_template.is_object()) return Json::object();
+  pod_template.erase("$patch");
+  if (at(pod_template, {"metadata"}).is_object()) pod_template["metadata"].erase("creationTimestamp");
+  return pod_template;
+}
+
+TemplateHash template_hash_of(const Json& pod_template) {
+  Json compared = without_bookkeeping(pod_template);
+  if (at(compared, {"spec"}).is_object()) compared["spec"].erase("nodeSelector");
+  return TemplateHash(fingerprint(to_text(compared)));
+}
+
+bool runs_vgpu_manager(const Json& pod_template) {
+  const Json& labels = at(pod_template, {"metadata", "labels"});
+  return is_vgpu_manager(text_at(labels, {label::component}), text_at(labels, {"app"}));
+}
+
+const Json& controller_of(const Json& object) {
+  static const Json none;
+  for (const Json& reference : at(object, {"metadata", "ownerReferences"})) {
+    if (flag_at(reference, {"controller"})) return reference;
+  }
+  return none;
+}
+
+const Json& selector_in(const Json& daemon_set) {
+  return at(daemon_set, {"spec", "template", "spec", "nodeSelector"});
+}
+
+}  // namespace
+
+TemplateFacts template_facts(const Json& pod_template) {
+  const Json& spec = at(pod_template, {"spec"});
+  const Json& labels = at(pod_template, {"metadata", "labels"});
+  const Json& containers = at(spec, {"containers"});
+  return {.hash = template_hash_of(pod_template),
+          .digest = Digest(variable_in(spec, digest_variable)),
+          .image = containers.is_array() && !containers.empty() ? text_at(containers.front(), {"image"}) : "",
+          .keeps_modules = text_at(labels, {"nvidia.com/precompiled"}) != "true" && !runs_vgpu_manager(pod_template) &&
+                           !is_switched_on(variable_in(spec, "FORCE_REINSTALL"))};
+}
+
+DriverDaemonSet::DriverDaemonSet(ObjectPtr daemon_set)
+    : object(std::move(daemon_set)), facts(template_facts(pod_template())) {
+  const Json& controller = controller_of(object->body);
+  controller_uid = text_at(controller, {"uid"});
+  of_cluster_policy = text_at(controller, {"kind"}) == "ClusterPolicy";
+  owner = text_at(controller, {"kind"}) == "NVIDIADriver" ? text_at(controller, {"name"}) : "";
+  for (const char* key : {label::owner, label::upstream_owner}) {
+    if (owner.empty()) owner = text_at(selector(), {key});
+  }
+  deploy_label = runs_vgpu_manager(pod_template()) ? label::deploy_vgpu_manager : label::deploy_driver;
+  app = text_at(object->body, {"spec", "selector", "matchLabels", "app"});
+  selects_on_pool = selector() == wanted_selector();
+}
+
+bool DriverDaemonSet::is_managed(const Object& daemon_set) {
+  const std::string kind = text_at(controller_of(daemon_set.body), {"kind"});
+  const Json& selector = selector_in(daemon_set.body);
+  const bool of_a_driver = kind == "NVIDIADriver" || kind == "ClusterPolicy" || selector.contains(label::pool) ||
+                           selector.contains(label::upstream_owner);
+  const Json& labels = at(daemon_set.body, {"spec", "template", "metadata", "labels"});
+  const bool runs_a_driver = is_driver(text_at(labels, {label::component}), text_at(labels, {"app"}));
+  return (of_a_driver && runs_a_driver) ||
+         !text_at(daemon_set.body, {"metadata", "annotations", annotation::inputs}).empty();
+}
+
+const Json& DriverDaemonSet::pod_template() const {
+  return at(object->body, {"spec", "template"});
+}
+
+const Json& DriverDaemonSet::selector() const {
+  return selector_in(object->body);
+}
+
+std::string DriverDaemonSet::annotation(const char* key) const {
+  return text_at(object->body, {"metadata", "annotations", key});
+}
+
+SpecHash DriverDaemonSet::abandoned_spec() const {
+  return SpecHash(annotation(annotation::rolled_back));
+}
+
+Json DriverDaemonSet::wanted_selector() const {
+  Json wanted = {{deploy_label, "true"}, {label::pool, pool_label(object->name)}};
+  if (!owner.empty()) wanted[label::owner] = owner;
+  return wanted;
+}
+
+ControllerRevision::ControllerRevision(const Object& controller_revision)
+    : daemon_set_uid(text_at(controller_of(controller_revision.body), {"uid"})),
+      hash(text_at(controller_revision.body, {"metadata", "labels", label::revision_hash})),
+      pod_template(without_bookkeeping(at(controller_revision.body, {"data", "spec", "template"}))),
+      template_hash(template_hash_of(pod_template)) {}
+
+std::optional<Target> target_of(const DriverDaemonSet& live, const Revisions& revisions) {
+  const Object& object = *live.object;
+  if (object.deleting || number_at(object.body, {"status", "observedGeneration"}) < object.generation)
+    return std::nullopt;
+  Target target{.facts = live.facts};
+  bool has_newest = false;
+  for (const ControllerRevision* revision : revisions) {
+    const bool same = revision->template_hash == live.facts.hash;
+    (same ? target.current : target.outdated).insert(revision->hash);
+    has_newest =
+        has_newest || (same && at(revision->pod_template, {"spec", "nodeSelector"}) == selector_in(object.body));
+  }
+  if (!has_newest) return std::nullopt;
+  const std::string generation = live.annotation("deprecated.daemonset.template.generation");
+  std::from_chars(generation.data(), generation.data() + generation.size(), target.template_generation);
+  return target;
+}
+
+}  // namespace gpufleet::rules

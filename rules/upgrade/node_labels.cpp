@@ -1,0 +1,155 @@
+#include "rules/upgrade/node_labels.hpp"
+
+#include <array>
+
+#include "rules/model/names.hpp"
+
+namespace gpufleet::rules {
+namespace {
+
+constexpr unsigned bit(Operands operands) {
+  return 1U << static_cast<unsigned>(operands);
+}
+constexpr unsigned containers = bit(Operands::container);
+constexpr unsigned passthrough = bit(Operands::vm_passthrough) | bit(Operands::kata_passthrough);
+constexpr unsigned machines = passthrough | bit(Operands::vm_vgpu);
+
+struct DeployLabel {
+  std::string_view key;
+  unsigned on;
+};
+constexpr std::array<DeployLabel, 17> deploy_labels{{
+    {label::deploy_driver, containers},
+    {"nvidia.com/gpu.deploy.gpu-feature-discovery", containers},
+    {"nvidia.com/gpu.deploy.container-toolkit", containers},
+    {"nvidia.com/gpu.deploy.device-plugin", containers},
+    {"nvidia.com/gpu.deploy.dcgm", containers},
+    {"nvidia.com/gpu.deploy.dcgm-exporter", containers},
+    {"nvidia.com/gpu.deploy.node-status-exporter", containers},
+    {"nvidia.com/gpu.deploy.operator-validator", containers},
+    {"nvidia.com/gpu.deploy.client", containers | machines},
+    {"nvidia.com/gpu.deploy.sandbox-device-plugin", bit(Operands::vm_passthrough) | bit(Operands::vm_vgpu)},
+    {"nvidia.com/gpu.deploy.kata-sandbox-device-plugin", bit(Operands::kata_passthrough)},
+    {"nvidia.com/gpu.deploy.sandbox-validator", machines},
+    {"nvidia.com/gpu.deploy.vfio-manager", passthrough},
+    {"nvidia.com/gpu.deploy.kata-manager", passthrough},
+    {"nvidia.com/gpu.deploy.cc-manager", machines},
+    {label::deploy_vgpu_manager, bit(Operands::vm_vgpu)},
+    {"nvidia.com/gpu.deploy.vgpu-device-manager", bit(Operands::vm_vgpu)},
+}};
+constexpr std::string_view deploy_mig_manager = "nvidia.com/gpu.deploy.mig-manager";
+
+bool is_mig_capable(const Labels& labels) {
+  if (!labels.get("nvidia.com/vgpu.host-driver-version").empty()) return false;
+  if (const auto capable = labels.find("nvidia.com/mig.capable")) return capable == "true";
+  std::string product(labels.get("nvidia.com/gpu.product"));
+  for (char& letter : product) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const auto is = [&](const char* model) { return product.find(model) != std::string::npos; };
+  return is("h100") || is("a100") || is("a30");
+}
+
+void set_owner(NodeEdit& node, std::string_view owner) {
+  node.set_label(label::owner, owner);
+  node.set_label(label::upstream_owner, owner);
+}
+
+void set_pool(NodeEdit& node, const PoolView* pool) {
+  node.set_label(label::pool, pool != nullptr ? pool->label : "");
+  node.set_annotation(annotation::platform, pool != nullptr ? pool->key.text() : "");
+}
+
+/// Upstream's DaemonSet runs on nodes of any system. Noting the pool's own there would look like a reboot into another.
+void set_running_pool(NodeEdit& node, const PoolView& pool) {
+  set_pool(node, &pool);
+  const Platform own = Platform::of_node(node.before().labels);
+  if (pool.key.excludes(own)) node.set_annotation(annotation::platform, own.text());
+}
+
+/// Whether removing the deploy label of a driver could end a pod that the node has not been given a slot to lose.
+bool may_run_another_pool(const NodeEdit& node, const NodeFacts& facts) {
+  const Assignment& assignment = facts.assignment;
+  if (assignment.running && !assignment.running->selects_on_pool) return true;
+  return assignment.leave_unchanged || node.label(label::pool) != (assignment.pool ? assignment.pool->label : "");
+}
+
+}  // namespace
+
+bool has_gpu_feature(const Labels& labels) {
+  return labels.is_true("feature.node.kubernetes.io/pci-10de.present") ||
+         labels.is_true("feature.node.kubernetes.io/pci-0302_10de.present") ||
+         labels.is_true("feature.node.kubernetes.io/pci-0300_10de.present");
+}
+
+Operands operands_of(const Labels& labels, const ClusterSettings& settings) {
+  if (!settings.sandbox_workloads) return Operands::container;
+  for (const std::string_view workload :
+       {labels.get(label::workload_config), std::string_view(settings.default_workload)}) {
+    if (workload == "container") return Operands::container;
+    if (workload == "vm-vgpu") return Operands::vm_vgpu;
+    if (workload == "vm-passthrough") return settings.kata ? Operands::kata_passthrough : Operands::vm_passthrough;
+  }
+  return Operands::container;
+}
+
+bool deploys(Operands operands, std::string_view deploy_label) {
+  return std::any_of(deploy_labels.begin(), deploy_labels.end(), [&](const DeployLabel& known) {
+    return (known.on & bit(operands)) != 0 && known.key == deploy_label;
+  });
+}
+
+std::string_view labelled_owner(const Labels& labels) {
+  const auto owner = labels.get(label::owner);
+  return owner.empty() ? labels.get(label::upstream_owner) : owner;
+}
+
+bool has_pool_labels(const NodeEdit& node, const Assignment& assignment) {
+  return node.label(label::pool) == (assignment.pool ? assignment.pool->label : "") &&
+         (assignment.owner_frozen || node.label(label::owner) == assignment.owner);
+}
+
+void set_pool_labels(NodeEdit& node, const Assignment& assignment) {
+  if (!assignment.owner_frozen) set_owner(node, assignment.owner);
+  set_pool(node, assignment.pool.get());
+}
+
+void keep_pool_labels(NodeEdit& node, const Assignment& assignment, const Pod& pod) {
+  const PoolView* running = assignment.running.get();
+  const PoolView* wanted = assignment.leave_unchanged ? nullptr : assignment.pool.get();
+  const bool orphan = pod.daemon_set_uid.empty();
+  if (!orphan && running == nullptr) return;
+  if (wanted != nullptr && (orphan ? pod.app == wanted->app : running == wanted))
+    return set_pool_labels(node, assignment);
+  const bool on_its_way_out =
+      !orphan && running->selects_on_pool && !assignment.leave_unchanged && has_pool_labels(node, assignment);
+  if (on_its_way_out) return;
+  if (running != nullptr && node.label(label::pool) != running->label) set_running_pool(node, *running);
+  if (assignment.owner_frozen) return;
+  if (running != nullptr && !running->owner.empty()) return set_owner(node, running->owner);
+  // Neither an orphan nor a pod of the ClusterPolicy's depends on the owner labels.
+  if (!assignment.leave_unchanged && (!orphan || !assignment.owner.empty())) set_owner(node, assignment.owner);
+}
+
+void label_operands(NodeEdit& node, const NodeFacts& facts) {
+  const Labels& labels = facts.node->labels;
+  const bool gpu = facts.assignment.operands != Operands::no_gpu;
+  if (gpu || labels.is_true(label::gpu_present)) node.set_label(label::gpu_present, gpu ? "true" : "false");
+
+  const bool all_off = labels.get(label::deploy_operands) == "false";
+  const unsigned wanted = all_off ? 0 : bit(facts.assignment.operands);
+  const bool spare_drivers = !all_off && may_run_another_pool(node, facts);
+  for (const auto& [key, on] : deploy_labels) {
+    if ((on & wanted) != 0) {
+      // Any other value is someone's choice: "false", "pre-installed", or a pause by the driver manager.
+      if (labels.get(key).empty()) node.set_label(key, "true");
+    } else if (!spare_drivers || (key != label::deploy_driver && key != label::deploy_vgpu_manager)) {
+      node.set_label(key, "");
+    }
+  }
+  if (wanted != containers) {
+    node.set_label(deploy_mig_manager, "");
+  } else if (!labels.has(deploy_mig_manager) && is_mig_capable(labels)) {
+    node.set_label(deploy_mig_manager, "true");
+  }
+}
+
+}  // namespace gpufleet::rules

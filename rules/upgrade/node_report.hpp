@@ -1,0 +1,36 @@
+#pragma once
+
+#include "rules/model/node.hpp"
+
+namespace gpufleet::rules {
+
+/// What a node tells the keeper of a budget.
+struct NodeReport {
+  NodePtr node;
+  std::uint64_t epoch = 0;
+  UpgradeState state = UpgradeState::none;
+  bool member = true;    // false if it belongs to another driver now, and only still holds this one's slot
+  bool expected = true;  // it should run the driver: not skipped, not turned off
+  bool settled = false;  // it runs the current revision, ready, and is back in service
+  bool skipped = false;
+  bool wants_slot = false;  // only the budget keeps it from starting
+  bool holds_slot = false;  // in flight, or a write that would put it in flight may yet be applied
+  bool in_place = false;    // the upgrade that it wants or has begun evicts nothing
+  bool exposed = false;     // its workloads run on, and its next driver pod is not yet made
+  bool answers_grant = false;
+  /// When in flight: the driver revision that it last tried to install. Empty if upstream admitted it.
+  SpecHash spec_hash;
+  std::string blocking_pdb;  // the PodDisruptionBudget that refuses an eviction, as "namespace/name"
+
+  /// The skip label on a failed node frees its parallel slot, and nothing waits for the node any more.
+  bool given_up() const { return skipped && state == UpgradeState::failed; }
+  bool operator==(const NodeReport&) const = default;
+};
+
+/// A node, and the epoch of its assignment.
+struct NodeEpoch {
+  std::string uid;
+  std::uint64_t epoch = 0;
+};
+
+}  // namespace gpufleet::rules

@@ -1,0 +1,56 @@
+#pragma once
+
+// A node's next step, from its state alone. All that a new leader needs is on the Node.
+
+#include "rules/model/event.hpp"
+#include "rules/model/views.hpp"
+#include "rules/upgrade/node_edit.hpp"
+#include "rules/upgrade/node_report.hpp"
+
+namespace gpufleet::rules {
+
+/// How a node's pods are to be read.
+enum class PodRead {
+  none,
+  fresh,         // as of now
+  after_cordon,  // as of the cordon or later
+  for_drain,     // the same, with every pod's DaemonSet looked up
+};
+
+/// What a node's actor knows beyond the watched objects.
+struct NodeContext {
+  WallTime now;
+  bool watches_current = true;
+  bool granted = false;      // it has a slot that it has not yet used
+  std::string queue_reason;  // why it got none
+  Duration undecided_for{};  // how long its need has been unknown
+  /// Its pods, if they were read since NodeStep::read last asked for them.
+  const std::vector<WorkloadPtr>* workloads = nullptr;
+  PodRead workloads_read = PodRead::none;
+  std::string read_error;
+  std::string deletion_error;    // why the driver pod could not be deleted
+  std::string eviction_refusal;  // the server's last, naming the pod and any PodDisruptionBudget
+};
+
+struct NodeStep {
+  /// If it is not empty, it is the whole step, and the event follows its success.
+  NodeEdit edit;
+  std::optional<Event> event;
+  PodPtr delete_pod;
+  std::vector<WorkloadPtr> evict;
+  PodRead read = PodRead::none;
+  bool follow = false;  // it waits for those pods to change
+  std::optional<WallTime> wake_at;
+  bool in_place = false;  // it may end the driver pod under running workloads
+  bool undecided = false;
+};
+
+/// How long a queued node's need may be unknown before it says so.
+inline constexpr std::chrono::seconds undecided_patience{15};
+
+NodeStep next_step(const NodeFacts& facts, const NodeContext& context);
+
+/// The node as it is stored, with no regard to a write under way.
+NodeReport report_of(const NodeFacts& facts);
+
+}  // namespace gpufleet::rules
