@@ -1,5 +1,7 @@
 #include "actors/controller.hpp"
 
+#include <spdlog/spdlog.h>
+
 #include "actors/shell.hpp"
 #include "kube/model/resource.hpp"
 
@@ -14,35 +16,47 @@ caf::actor_system_config& configure(caf::actor_system_config& config, int thread
   return config;
 }
 
-bool is_support(const rules::Update& update) {
-  const auto* object = std::get_if<rules::ObjectPtr>(&update.object);
-  if (object == nullptr) return false;
-  // Any ConfigMap, so that one which loses its label is noticed.
-  const kube::Resource kind = (*object)->kind;
-  return kind == kube::config_maps || kind == kube::service_accounts || kind.api_version == kube::rbac_api ||
-         kind == kube::security_context_constraints;
-}
+constexpr std::array ownership_kinds{
+    rules::nvidia_drivers, rules::cluster_policies,    rules::rollout_policies, kube::nodes,   kube::pods,
+    kube::daemon_sets,     kube::controller_revisions, kube::config_maps,       kube::secrets, kube::cluster_versions,
+    kube::proxies,         kube::image_streams};
+constexpr std::array applier_kinds{kube::service_accounts,
+                                   kube::roles,
+                                   kube::role_bindings,
+                                   kube::cluster_roles,
+                                   kube::cluster_role_bindings,
+                                   kube::config_maps,
+                                   kube::security_context_constraints};
 
-/// Where the informers deliver. They start before the actors, which need them, so this is filled in afterwards.
-struct Inbox {
+/// Where the informers deliver. They start before the actors, which need them, so the actors are filled in afterwards.
+struct Inbox : std::enable_shared_from_this<Inbox> {
   std::mutex mutex;
   OwnershipActor ownership;
-  SupportActor support;
-  std::atomic<bool> synced = false;
+  ApplierActor applier;
+  std::atomic<std::size_t> unlisted = 0;  // consumers that have not been fresh yet
 
-  void deliver(std::vector<rules::Update> updates) {
-    Updates for_support;
-    std::copy_if(updates.begin(), updates.end(), std::back_inserter(for_support.updates), is_support);
-    const std::lock_guard lock(mutex);
-    if (!for_support.updates.empty()) tell(support, std::move(for_support));
-    tell(ownership, Updates{std::move(updates)});
+  /// The ownership actor needs all its kinds at once. The applier can go on with each kind by itself.
+  std::vector<informers::Consumer> consumers() {
+    std::vector<informers::Consumer> all;
+    all.push_back(consumer({ownership_kinds.begin(), ownership_kinds.end()}, &Inbox::ownership, Freshness{}));
+    for (const kube::Resource& kind : applier_kinds)
+      all.push_back(consumer({kind}, &Inbox::applier, KindFreshness{kind}));
+    unlisted = all.size();
+    return all;
   }
 
-  void deliver(Freshness freshness) {
-    const std::lock_guard lock(mutex);
-    if (freshness.fresh && !synced.exchange(true)) spdlog::info("all lists are complete");
-    if (freshness.fresh) tell(support, freshness);
-    tell(ownership, freshness);
+  template <class Actor, class FreshnessMessage>
+  informers::Consumer consumer(std::vector<kube::Resource> kinds, Actor Inbox::*actor, FreshnessMessage message) {
+    const auto deliver = [inbox = shared_from_this(), actor](auto news) {
+      const std::lock_guard lock(inbox->mutex);
+      tell(*inbox.*actor, std::move(news));
+    };
+    return {std::move(kinds), [deliver](std::vector<rules::Update> updates) { deliver(Updates{std::move(updates)}); },
+            [this, deliver, message, listed = false](bool fresh) mutable {
+              if (fresh && !std::exchange(listed, true) && --unlisted == 0) spdlog::info("all lists are complete");
+              message.fresh = fresh;
+              deliver(message);
+            }};
   }
 };
 
@@ -61,15 +75,6 @@ caf::actor_system& Runtime::system() {
   return state_->system;
 }
 
-void Context::emit(const rules::EventSubject& subject, const rules::Event& event) const {
-  gateway->send({.method = "POST",
-                 .path = kube::events.path("default"),
-                 .body = to_text(rules::event_json(subject, event, transport.wall_now()))},
-                kube::Lane::bulk, [](const kube::Response& response) {
-                  if (!response.ok()) spdlog::debug("cannot record an event: {}", kube::describe(response));
-                });
-}
-
 struct Controller::State {
   std::shared_ptr<Inbox> inbox = std::make_shared<Inbox>();
   std::unique_ptr<informers::Informers> informers;
@@ -81,17 +86,16 @@ Controller::Controller(caf::actor_system& system, kube::Transport& transport, me
     : state_(std::make_unique<State>()) {
   const auto inbox = state_->inbox;
   const std::lock_guard lock(inbox->mutex);
-  informers::Sink sink{[inbox](std::vector<rules::Update> updates) { inbox->deliver(std::move(updates)); },
-                       [inbox](bool fresh) { inbox->deliver(Freshness{fresh}); }};
   state_->informers =
-      std::make_unique<informers::Informers>(transport, metrics, options.operator_namespace, std::move(sink));
+      std::make_unique<informers::Informers>(transport, metrics, options.operator_namespace, inbox->consumers());
   auto gateway = std::make_shared<kube::Gateway>(transport, std::move(options.gateway));
   auto workloads = std::make_shared<informers::WorkloadReader>(transport, *gateway, *state_->informers);
   state_->context = std::make_shared<const Context>(
       Context{system, transport, metrics, std::move(options.operator_namespace), std::move(options.manager_image),
-              std::move(gateway), std::move(workloads)});
-  inbox->support = spawn_support(state_->context);
-  inbox->ownership = spawn_ownership(state_->context, inbox->support);
+              std::move(gateway), std::move(workloads), state_->informers->unchanged_versions(),
+              std::move(options.on_internal_error)});
+  inbox->applier = spawn_applier(state_->context);
+  inbox->ownership = spawn_ownership(state_->context, inbox->applier);
 }
 
 Controller::~Controller() {
@@ -99,11 +103,11 @@ Controller::~Controller() {
   Inbox& inbox = *state_->inbox;
   const std::lock_guard lock(inbox.mutex);
   dismiss(std::exchange(inbox.ownership, nullptr));
-  dismiss(std::exchange(inbox.support, nullptr));
+  dismiss(std::exchange(inbox.applier, nullptr));
 }
 
 bool Controller::synced() const {
-  return state_->inbox->synced;
+  return state_->inbox->unlisted == 0;
 }
 
 void Controller::ping(std::function<void()> answered) {
@@ -111,7 +115,7 @@ void Controller::ping(std::function<void()> answered) {
     const Ping ping{std::shared_ptr<void>(nullptr, [answered](void* /*nothing*/) { answered(); })};
     const std::lock_guard lock(inbox->mutex);
     tell(inbox->ownership, ping);
-    tell(inbox->support, ping);
+    tell(inbox->applier, ping);
   });
 }
 

@@ -29,6 +29,8 @@ struct ControllerOptions {
   std::string operator_namespace;
   std::string manager_image;
   kube::GatewayOptions gateway;
+  /// For tests: it is told of each exception in an actor, in place of the log, and the process goes on.
+  std::function<void(const std::string& what)> on_internal_error;
 };
 
 /// One term as leader: informers, gateway and actors, started from nothing. Destroying it ends all writes at once and
@@ -44,7 +46,8 @@ class Controller {
 
   /// Whether the first lists are complete.
   bool synced() const;
-  /// Calls `answered`, on any thread, once the transport's thread and every singleton actor have answered.
+  /// Calls `answered`, on any thread, once the transport's thread and the ownership, upgrade and applier actors have
+  /// answered.
   void ping(std::function<void()> answered);
 
  private:

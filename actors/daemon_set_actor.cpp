@@ -1,194 +1,125 @@
+#include <spdlog/spdlog.h>
+
 #include "actors/shell.hpp"
-#include "kube/model/resource.hpp"
+#include "kube/api/writer.hpp"
+#include "rules/pools/write_schedule.hpp"
 
 namespace gpufleet::actors {
 namespace {
 
-using Action = rules::DaemonSetWrite::Action;
+constexpr Backoff refusal_backoff{std::chrono::seconds(4), std::chrono::minutes(5)};
 
-/// How long the watch may take to show a write before it is sent again.
-constexpr std::chrono::seconds echo_patience{20};
-
-/// The only writer of one pool's DaemonSet.
+/// The only writer of one pool's DaemonSet. rules::DaemonSetWriteSchedule decides when.
 class DaemonSetLogic {
  public:
-  DaemonSetLogic(Self<DaemonSetActor> self, ContextPtr context, OwnershipActor ownership, SupportActor support)
-      : self_(self),
+  DaemonSetLogic(Self<DaemonSetActor> self, ContextPtr context, OwnershipActor ownership)
+      : self_(std::move(self)),
         context_(std::move(context)),
         ownership_(std::move(ownership)),
-        support_(std::move(support)),
-        alarm_(context_->transport),
-        forgive_(context_->transport) {}
+        writer_(context_->transport, *context_->gateway, self_.executor(),
+                {.decode = decoder_of(kube::daemon_sets), .changed = [this] { act(); }}),
+        timer_(context_->transport, self_.executor(), [this] { act(); }),
+        refusal_expiry_(context_->transport, self_.executor(), [this] {
+          tell(ownership_, DaemonSetRefused{refused_, ""});
+        }) {}
 
-  void on(PoolPlanned planned) {
-    const rules::DaemonSetChangePtr before = std::exchange(plan_, std::move(planned.plan));
-    upgrader_ = std::move(planned.upgrader);
-    if (plan_->write != written_) written_ = {};
-    if (!before || before->nodes_labelled != plan_->nodes_labelled) labelling_changed_ = now();
-    if (!before || before->rendered != plan_->rendered) ask_for_support();
+  void on(PoolChanged message) {
+    if (message.upgrader.placement != upgrader_.placement) schedule_.forget_restarts();
+    upgrader_ = std::move(message.upgrader);
+    schedule_.set_change(std::move(message.change), context_->now());
+    act();
+  }
+
+  void on(Applied message) {
+    const auto& rendered = schedule_.change()->rendered;
+    if (!rendered || message.objects.get() != &rendered->support) return;
+    schedule_.set_managed_objects(std::move(message.outcome));
+    act();
+  }
+
+  void on(RestartsDone message) {
+    schedule_.restarts_done(message.question);
     act();
   }
 
  private:
-  SteadyTime now() const { return context_->transport.steady_now(); }
-  std::string path(std::string_view name) const { return kube::daemon_sets.path(context_->operator_namespace, name); }
-
-  void ask_for_support() {
-    support_outcome_.reset();
-    tell(support_,
-         Ensure{plan_->name, plan_->rendered, self_.later([this, asked = plan_->rendered](Result<void> outcome) {
-                  if (asked != plan_->rendered) return;
-                  support_outcome_ = std::move(outcome);
-                  act();
-                })});
-  }
-
-  bool wait_until(SteadyTime time) {
-    if (now() >= time) return false;
-    alarm_.set(self_, time - now(), [this] { act(); });
-    return true;
-  }
+  using Action = rules::DaemonSetWrite::Action;
+  using AfterFailure = rules::DaemonSetWriteSchedule::AfterFailure;
 
   void act() {
-    if (busy_ || wait_until(retry_at_)) return;
-    if (open_) return send();
-    const rules::DaemonSetWrite& write = plan_->write;
-    const bool behind = plan_->live && plan_->live->uid == stored_uid_ && plan_->live->generation < stored_generation_;
-    if (behind) return;
-    if (!write.changes_template) {
-      quiet_ = nullptr;
-      tell(ownership_, PoolAtRest{plan_});
-    }
-    if (write.action == Action::none || (write == written_ && wait_until(written_at_ + echo_patience))) return;
-    if (!may_send()) return;
-    open_ = plan_;
-    send();
+    if (!writer_.ready()) return;
+    const rules::DaemonSetAction action = schedule_.next(writer_.latest().get(), context_->now());
+    timer_.set(action.wake);
+    if (action.idle) tell(ownership_, DaemonSetIdle{schedule_.change()});
+    if (!action.refusal.empty()) report_refusal(schedule_.change(), action.refusal);
+    if (action.await_restarts) await_restarts();
+    if (action.send) send(action.send);
   }
 
-  bool may_send() {
-    const rules::DaemonSetWrite& write = plan_->write;
-    if (write.action == Action::create || write.changes_template) {
-      if (support_outcome_ && !*support_outcome_) refuse(plan_, support_outcome_->error().message());
-      if (!support_outcome_ || !*support_outcome_) return false;
-    }
-    const auto wait = rules::wait_after_labelling(*plan_);
-    if (!wait || wait_until(labelling_changed_ + *wait)) return false;
-    return !write.changes_digest || is_quiet();
+  void await_restarts() {
+    const std::uint64_t question = schedule_.restarts_question();
+    if (!upgrader_.actor) return tell(self_.handle(), RestartsDone{question});
+    tell(upgrader_.actor, AwaitRestarts{{schedule_.change()->driver, upgrader_.placement}, question, self_.handle()});
   }
 
-  /// A pod that restarts in place must be made from the template whose digest was compared. The pool has had no target
-  /// since this write was planned, so once its nodes are quiet they stay so.
-  bool is_quiet() {
-    if (!upgrader_) return true;
-    if (!quiet_) {
-      quiet_ = std::make_shared<bool>(false);
-      tell(upgrader_, AwaitQuiet{self_.later([this, answer = quiet_] {
-             *answer = true;
-             act();
-           })});
-    }
-    return *quiet_;
-  }
+  std::string path(std::string_view name) const { return kube::daemon_sets.path(context_->operator_namespace, name); }
 
-  kube::Request request_for(const rules::DaemonSetChange& plan) const {
-    const rules::DaemonSetWrite& write = plan.write;
+  kube::Request request_for(const rules::DaemonSetChange& change) const {
+    const rules::DaemonSetWrite& write = change.write;
     if (write.action == Action::create) {
       return {.method = "POST", .path = path({}) + "?fieldManager=gpufleet", .body = to_text(write.body)};
     }
     if (write.action == Action::orphan || write.action == Action::remove) {
       const Json options = {{"propagationPolicy", write.action == Action::orphan ? "Orphan" : "Background"},
-                            {"preconditions", {{"uid", plan.live->uid}}}};
-      return {.method = "DELETE", .path = path(plan.name), .body = to_text(options)};
+                            {"preconditions", {{"uid", change.live->uid}}}};
+      return {.method = "DELETE", .path = path(change.name), .body = to_text(options)};
     }
     return {.method = "PATCH",
-            .path = path(plan.name) + "?fieldManager=gpufleet",
+            .path = path(change.name) + "?fieldManager=gpufleet",
             .body = to_text(write.body),
             .content_type = kube::json_patch_type};
   }
 
-  template <class Done>
-  void request(kube::Request request, Done done) {
-    busy_ = true;
-    context_->gateway->send(std::move(request), kube::Lane::urgent,
-                            self_.later([this, done](const kube::Response& response) {
-                              busy_ = false;
-                              done(response);
-                              act();
-                            }));
-  }
-
-  void send() {
-    request(request_for(*open_), [this](const kube::Response& response) {
-      const bool changes_template = open_->write.changes_template;
-      if (response.ok()) return on_written(response);
-      pause();
-      if (kube::is_refusal(response)) return refuse(std::exchange(open_, nullptr), kube::describe(response));
-      // A template that may yet be applied is sent until the outcome is certain, and then read back.
-      if (!changes_template) open_ = nullptr;
-      if (changes_template && response.status >= 400 && response.status < 500 && response.status != 429) read_back();
+  void send(const rules::DaemonSetChangePtr& change) {
+    writer_.send(request_for(*change), kube::Lane::urgent, [this, change](const auto& error) {
+      if (error) return on_failure(change, *error);
+      schedule_.written(context_->now());
+      if (const auto done = rules::describe(change->write); !done.empty())
+        spdlog::info("DaemonSet {}: {}", change->name, done);
     });
   }
 
-  void read_back() {
-    request({.path = path(open_->name)}, [this](const kube::Response& response) {
-      if (response.ok()) note_stored(response);
-      if (response.ok() || response.status == 404) open_ = nullptr;
-    });
+  void on_failure(const rules::DaemonSetChangePtr& change, const kube::ApiError& error) {
+    const AfterFailure next = schedule_.failed(error);
+    if (next == AfterFailure::refused) report_refusal(change, error.message);
+    if (next != AfterFailure::read_back) return;
+    writer_.send({.path = path(change->name)}, kube::Lane::urgent,
+                 [this](const auto& unread) { schedule_.read_back_answered(unread); });
   }
 
-  void note_stored(const kube::Response& response) {
-    if (const auto stored = informers::decode_object(kube::daemon_sets, response.body)) {
-      stored_uid_ = (*stored)->uid;
-      stored_generation_ = (*stored)->generation;
-    }
-  }
-
-  void on_written(const kube::Response& response) {
-    written_ = std::exchange(open_, nullptr)->write;
-    written_at_ = now();
-    failures_ = 0;
-    if (written_.action != Action::orphan && written_.action != Action::remove) note_stored(response);
-    if (const auto done = rules::describe(written_); !done.empty()) spdlog::info("DaemonSet {}: {}", plan_->name, done);
-  }
-
-  void pause() { retry_at_ = now() + back_off(context_->transport, ++failures_); }
-
-  void refuse(const rules::DaemonSetChangePtr& plan, const std::string& cause) {
-    tell(ownership_, PoolRefused{plan, fmt::format("cannot write DaemonSet {}: {}", plan->name, cause)});
-    if (forgive_.is_set()) return;
-    forgive_.set(self_, back_off(context_->transport, 3 + ++refusals_, std::chrono::minutes(5)), [this, plan] {
-      tell(ownership_, PoolRefused{plan, ""});
-    });
+  void report_refusal(const rules::DaemonSetChangePtr& change, const std::string& cause) {
+    tell(ownership_, DaemonSetRefused{change, fmt::format("cannot write DaemonSet {}: {}", change->name, cause)});
+    refused_ = change;
+    if (!refusal_expiry_.is_set())
+      refusal_expiry_.set_in(refusal_backoff.after(++refusals_, context_->transport.jitter()));
   }
 
   Self<DaemonSetActor> self_;
   ContextPtr context_;
   OwnershipActor ownership_;
-  SupportActor support_;
-  UpgradeActor upgrader_;
-  rules::DaemonSetChangePtr plan_;
-  SteadyTime labelling_changed_;
-  std::optional<Result<void>> support_outcome_;
-  std::shared_ptr<bool> quiet_;  // null until asked
-
-  bool busy_ = false;
-  rules::DaemonSetChangePtr open_;  // whose write is under way, or has an unknown outcome
-  rules::DaemonSetWrite written_;
-  SteadyTime written_at_;
-  std::string stored_uid_;
-  std::int64_t stored_generation_ = 0;
-  int failures_ = 0;
+  UpgradeAddress upgrader_;
+  rules::DaemonSetWriteSchedule schedule_;
+  kube::Writer<rules::Object> writer_;
+  kube::Timer timer_;
+  rules::DaemonSetChangePtr refused_;
   int refusals_ = 0;
-  SteadyTime retry_at_;
-  Alarm alarm_;
-  Alarm forgive_;
+  kube::Timer refusal_expiry_;
 };
 
 }  // namespace
 
-DaemonSetActor spawn_daemon_set(const ContextPtr& context, const OwnershipActor& ownership,
-                                const SupportActor& support) {
-  return spawn_shell<DaemonSetLogic, DaemonSetActor>(context->system, OnFault::carry_on, context, ownership, support);
+DaemonSetActor spawn_daemon_set(const ContextPtr& context, const OwnershipActor& ownership) {
+  return spawn_shell<DaemonSetLogic, DaemonSetActor>(OnFault::carry_on, context, ownership);
 }
 
 }  // namespace gpufleet::actors

@@ -1,4 +1,5 @@
 #include "actors/shell.hpp"
+#include "rules/fleet/dispatcher.hpp"
 
 namespace gpufleet::actors {
 namespace {
@@ -7,170 +8,161 @@ namespace {
 /// It starts and ends those actors, and writes nothing.
 class OwnershipLogic {
  public:
-  OwnershipLogic(Self<OwnershipActor> self, ContextPtr context, SupportActor support)
-      : self_(self),
+  OwnershipLogic(Self<OwnershipActor> self, ContextPtr context, ApplierActor applier)
+      : self_(std::move(self)),
         context_(std::move(context)),
-        support_(std::move(support)),
-        fleet_(context_->operator_namespace, context_->manager_image) {}
+        applier_(std::move(applier)),
+        fleet_(context_->operator_namespace, context_->manager_image),
+        resolution_(self_.executor(), [this] { resolve(); }) {}
 
   ~OwnershipLogic() {
     for (const auto& [uid, actor] : nodes_) dismiss(actor);
-    for (const auto& [id, actor] : *upgraders_) dismiss(actor);
+    for (const auto& [name, actor] : groups_) dismiss(actor);
     for (const auto& [uid, actor] : drivers_) dismiss(actor);
     for (const auto& [name, pool] : pools_) dismiss(pool.actor);
-    dismiss(rollout_);
   }
   OwnershipLogic(const OwnershipLogic&) = delete;
   OwnershipLogic& operator=(const OwnershipLogic&) = delete;
 
   void on(const Updates& message) {
     for (const auto& update : message.updates) fleet_.apply(update);
-    changed();
+    resolution_.request();
   }
 
   void on(Freshness freshness) {
     fresh_ = freshness.fresh;
-    if (fresh_) return changed();
-    if (std::exchange(granting_, false)) tell_freshness();
+    if (fresh_) return resolution_.request();
+    if (std::exchange(told_fresh_, false)) tell_freshness();
   }
 
-  void on(const PoolAtRest& message) {
-    const auto pool = pools_.find(message.plan->name);
-    if (pool == pools_.end() || pool->second.plan != message.plan) return;
+  void on(const DaemonSetIdle& message) {
+    const auto pool = pools_.find(message.change->name);
+    if (pool == pools_.end() || pool->second.change != message.change) return;
     fleet_.set_writing(pool->first, false);
-    changed();
+    resolution_.request();
   }
 
-  void on(const PoolRefused& message) {
-    fleet_.set_refusal(message.plan->name, message.plan->write, message.cause);
-    changed();
+  void on(const DaemonSetRefused& message) {
+    fleet_.set_refusal(message.change->name, message.change->write, message.cause);
+    resolution_.request();
   }
 
   void on(const DriverReady& message) {
     fleet_.set_driver_ready(message.uid, message.ready);
-    changed();
+    resolution_.request();
   }
 
   void on(const RollBack& message) {
     fleet_.roll_back(message.driver, message.spec_hash);
-    changed();
+    resolution_.request();
   }
 
-  void on(Ping ping) { tell(rollout_, std::move(ping)); }
+  void on(const Ping& ping) {
+    for (const auto& [name, actor] : groups_) tell(actor, ping);
+  }
 
  private:
   struct Pool {
     DaemonSetActor actor;
-    rules::DaemonSetChangePtr plan;
+    rules::DaemonSetChangePtr change;
   };
-  using Expected = std::map<std::string, std::vector<rules::NodeEpoch>>;  // by driver
-
-  void changed() {
-    flush_.request(self_, [this] { resolve(); });
-  }
 
   void resolve() {
-    // Half a view is worse than an old one: half the drivers would hand the fleet to the default.
+    // Half a view is worse than an old one: with half the drivers listed, the default would get the others' nodes.
     if (!fresh_) return;
-    if (!rollout_) rollout_ = spawn_rollout(context_, self_.handle());
     rules::FleetChanges changes = fleet_.resolve();
-
-    // The order matters. A budget must expect a node before that node reports, and before a DaemonSet asks for quiet.
+    rules::Dispatch dispatch = dispatcher_.dispatch(changes, fleet_, /*after_gap=*/!told_fresh_);
     update_drivers(changes);
-    Expected expected;
-    std::vector<Situation> situations;
-    situations.reserve(changes.nodes.size());
-    for (auto& change : changes.nodes) situations.push_back(situation_of(change, expected));
-    send_rosters(changes, expected);
-    for (const auto& node : changes.nodes_gone) {
-      if (const auto gone = nodes_.extract(node->uid)) tell(gone.mapped(), Retire{});
-    }
-    for (auto& situation : situations) {
-      NodeActor& actor = nodes_[situation.facts.node->uid];
-      if (!actor) actor = spawn_node(context_);
-      tell(actor, std::move(situation));
-    }
-    update_pools(changes);
-    if (!std::exchange(granting_, true)) tell_freshness();
+    // An upgrade actor must expect a node before that node reports, and before a DaemonSet asks about restarts.
+    update_groups(dispatch);
+    update_nodes(changes, dispatch);
+    update_pools(changes, dispatch.moved);
+    if (!std::exchange(told_fresh_, true)) tell_freshness();
+    resolved_before_ = true;
     export_figures(!changes.pools.empty() || !changes.pools_gone.empty());
   }
 
   void tell_freshness() const {
-    tell(rollout_, Freshness{granting_});
-    for (const auto& [id, actor] : *upgraders_) tell(actor, Freshness{granting_});
-    for (const auto& [uid, actor] : nodes_) tell(actor, Freshness{granting_});
+    for (const auto& [name, actor] : groups_) tell(actor, Freshness{told_fresh_});
+    for (const auto& [uid, actor] : nodes_) tell(actor, Freshness{told_fresh_});
   }
 
   void update_drivers(const rules::FleetChanges& changes) {
-    if (changes.drivers.empty() && changes.drivers_gone.empty()) return;
-    for (const auto& uid : changes.drivers_gone) dismiss(drivers_.extract(uid).mapped());
-    for (const auto& plan : changes.drivers) {
-      DriverActor& actor = drivers_[plan.source->uid];
-      if (!actor) actor = spawn_driver(context_, self_.handle());
-      tell(actor, Planned{plan});
+    for (const std::string& uid : changes.drivers_gone) dismiss(drivers_.extract(uid).mapped());
+    for (const rules::DriverFindings& findings : changes.drivers) {
+      DriverActor& actor = drivers_[findings.source->uid];
+      if (!actor) actor = spawn_driver(context_, self_.handle(), findings.source->kind);
+      tell(actor, DriverChanged{findings});
     }
-    UpgradeActors now;
-    for (const auto& view : fleet_.drivers()) {
-      const auto known = upgraders_->find(view->id);
-      now[view->id] = known != upgraders_->end() ? known->second : spawn_upgrade(context_, rollout_);
-      if (known == upgraders_->end()) tell(now[view->id], Freshness{granting_});
-    }
-    for (const auto& [id, actor] : *upgraders_) {
-      if (now.contains(id)) continue;
-      dismiss(actor);
-      views_.erase(id);
-    }
-    if (now != *upgraders_) upgraders_ = std::make_shared<const UpgradeActors>(std::move(now));
   }
 
-  Situation situation_of(rules::FleetChanges::NodeChange& change, Expected& expected) const {
-    Situation situation{std::move(change.facts), upgraders_, {}};
-    // After a gap in a watch, no slot is granted until all that changed in it has been counted.
-    if (!change.reassigned && granting_) return situation;
-    const rules::Assignment& assignment = situation.facts.assignment;
-    for (const auto* driver : {assignment.driver.get(), assignment.slot_owner.get(), change.former_driver.get()}) {
-      auto& ids = situation.expected_by;
-      if (driver == nullptr || !upgraders_->contains(driver->id)) continue;
-      if (std::find(ids.begin(), ids.end(), driver->id) != ids.end()) continue;
-      ids.push_back(driver->id);
-      expected[driver->id].push_back({situation.facts.node->uid, situation.facts.epoch});
-    }
-    return situation;
-  }
-
-  void send_rosters(const rules::FleetChanges& changes, Expected& expected) {
-    const bool drivers_changed = !changes.drivers.empty() || !changes.drivers_gone.empty();
-    if (expected.empty() && !drivers_changed && !changes.rollout_policies) return;
-    const auto views = fleet_.drivers();
-    RolloutInputs inputs{fleet_.rollout_policies(), {}};
-    if (changes.rollout_policies || !inputs.policies.empty()) {
-      for (const auto& view : views) {
-        if (view->limits.governed) inputs.drivers.push_back({view, upgraders_->at(view->id), expected[view->id]});
+  void update_groups(rules::Dispatch& dispatch) {
+    const auto& placements = dispatcher_.placements();
+    for (auto& [name, change] : dispatch.groups) {
+      UpgradeActor& actor = groups_[name];
+      if (!actor) {
+        actor = spawn_upgrade(context_, self_.handle());
+        tell(actor, Freshness{told_fresh_});
       }
-      tell(rollout_, std::move(inputs));
+      const bool ends = name != rules::covered_group && !change.removed.empty();
+      GroupChanged message{std::move(change)};
+      for (const auto& driver : message.change.drivers) {
+        message.drivers[driver.view->id] = {placements.at(driver.view->id).number, drivers_.at(driver.view->uid)};
+      }
+      std::copy_if(message.change.removed.begin(), message.change.removed.end(), std::back_inserter(message.gone),
+                   [&](const std::string& id) { return !placements.contains(id); });
+      tell(actor, std::move(message));
+      if (ends) dismiss(groups_.extract(name).mapped());
     }
-    for (const auto& view : views) {
-      auto& nodes = expected[view->id];
-      if (std::exchange(views_[view->id], view) == view && nodes.empty()) continue;
-      tell(upgraders_->at(view->id), Roster{view, std::move(nodes), drivers_.at(view->uid)});
+    if (dispatch.moved.empty()) return;
+    UpgradeAddresses addresses;
+    for (const auto& [id, placement] : placements) addresses[id] = {groups_.at(placement.group), placement.number};
+    upgraders_ = std::make_shared<const UpgradeAddresses>(std::move(addresses));
+  }
+
+  void update_nodes(const rules::FleetChanges& changes, rules::Dispatch& dispatch) {
+    for (const rules::NodePtr& node : changes.nodes_gone) {
+      if (const auto gone = nodes_.extract(node->uid)) tell(gone.mapped(), NodeGone{});
+    }
+    for (auto& [facts, expected_by] : dispatch.nodes) {
+      NodeActor& actor = nodes_[facts.node->uid];
+      if (!actor) actor = spawn_node(context_, resolved_before_);
+      tell(actor, NodeChanged{std::move(facts), upgraders_, std::move(expected_by)});
+    }
+    for (auto& [uid, drivers] : dispatch.report_again)
+      tell(nodes_.at(uid), ReportAgain{upgraders_, std::move(drivers)});
+  }
+
+  void update_pools(const rules::FleetChanges& changes, const std::set<std::string>& moved_drivers) {
+    const auto& gone = changes.pools_gone;
+    for (const rules::DaemonSetChangePtr& change : changes.pools) {
+      if (std::find(gone.begin(), gone.end(), change->name) == gone.end()) update_pool(change);
+    }
+    for (const std::string& name : gone) {
+      if (const auto pool = pools_.extract(name)) dismiss(pool.mapped().actor);
+      tell(applier_, Withdraw{name});
+    }
+    if (moved_drivers.empty()) return;
+    for (const auto& [name, pool] : pools_) {
+      if (moved_drivers.contains(pool.change->driver)) tell_pool(pool);
     }
   }
 
-  void update_pools(const rules::FleetChanges& changes) {
-    for (const auto& plan : changes.pools) {
-      if (std::find(changes.pools_gone.begin(), changes.pools_gone.end(), plan->name) != changes.pools_gone.end())
-        continue;
-      Pool& pool = pools_[plan->name];
-      if (!pool.actor) pool.actor = spawn_daemon_set(context_, self_.handle(), support_);
-      pool.plan = plan;
-      if (plan->write.changes_template) fleet_.set_writing(plan->name, true);
-      const auto upgrader = upgraders_->find(plan->driver);
-      tell(pool.actor, PoolPlanned{plan, upgrader != upgraders_->end() ? upgrader->second : UpgradeActor{}});
-    }
-    for (const auto& name : changes.pools_gone) {
-      if (const auto gone = pools_.extract(name)) dismiss(gone.mapped().actor);
-      tell(support_, Ensure{name, nullptr, nullptr});
-    }
+  void update_pool(const rules::DaemonSetChangePtr& change) {
+    Pool& pool = pools_[change->name];
+    if (!pool.actor) pool.actor = spawn_daemon_set(context_, self_.handle());
+    const rules::DaemonSetChangePtr before = std::exchange(pool.change, change);
+    if (change->write.changes_template) fleet_.set_writing(change->name, true);
+    tell_pool(pool);
+    const auto& rendered = change->rendered;
+    if (rendered == (before ? before->rendered : nullptr)) return;
+    if (!rendered) return tell(applier_, Withdraw{change->name});
+    tell(applier_, Apply{change->name, {.objects = {rendered, &rendered->support}}, pool.actor});
+  }
+
+  void tell_pool(const Pool& pool) const {
+    const auto upgrader = upgraders_->find(pool.change->driver);
+    tell(pool.actor, PoolChanged{pool.change, upgrader != upgraders_->end() ? upgrader->second : UpgradeAddress{}});
   }
 
   void export_figures(bool pools_changed) {
@@ -193,17 +185,18 @@ class OwnershipLogic {
 
   Self<OwnershipActor> self_;
   ContextPtr context_;
-  SupportActor support_;
-  RolloutActor rollout_;
+  ApplierActor applier_;
   rules::Fleet fleet_;
+  rules::Dispatcher dispatcher_;
+  Coalescer resolution_;
   bool fresh_ = false;
-  bool granting_ = false;  // the budgets have been told that all is fresh
-  Flush flush_;
+  bool told_fresh_ = false;  // the other actors have heard all that changed while the watches were down
+  bool resolved_before_ = false;
 
   std::map<std::string, NodeActor> nodes_;      // by UID
   std::map<std::string, DriverActor> drivers_;  // by UID
-  std::shared_ptr<const UpgradeActors> upgraders_ = std::make_shared<const UpgradeActors>();
-  std::map<std::string, rules::DriverViewPtr> views_;  // as last sent to those
+  std::map<std::string, UpgradeActor> groups_;
+  std::shared_ptr<const UpgradeAddresses> upgraders_ = std::make_shared<const UpgradeAddresses>();
   std::map<std::string, Pool> pools_;
 
   rules::DriverToolkitFacts dtk_;
@@ -212,8 +205,8 @@ class OwnershipLogic {
 
 }  // namespace
 
-OwnershipActor spawn_ownership(const ContextPtr& context, const SupportActor& support) {
-  return spawn_shell<OwnershipLogic, OwnershipActor>(context->system, OnFault::exit, context, support);
+OwnershipActor spawn_ownership(const ContextPtr& context, const ApplierActor& applier) {
+  return spawn_shell<OwnershipLogic, OwnershipActor>(OnFault::exit, context, applier);
 }
 
 }  // namespace gpufleet::actors

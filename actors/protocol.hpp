@@ -1,12 +1,12 @@
 #pragma once
 
-// Every message and every typed interface. All messages are one-way and carry whole, latest state.
+// Every message, and which actor accepts it. All are one-way: an answer is a message of its own.
 
 #include <caf/allowed_unsafe_message_type.hpp>
 #include <caf/typed_actor.hpp>
 
-#include "informers/workloads.hpp"
-#include "rules/admission/upgrade_budget.hpp"
+#include "rules/admission/upgrade_group.hpp"
+#include "rules/applier/managed_set.hpp"
 #include "rules/fleet/fleet.hpp"
 
 namespace gpufleet::actors {
@@ -14,7 +14,9 @@ namespace gpufleet::actors {
 template <class... Messages>
 using Accepts = caf::typed_actor<caf::reacts_to<Messages>...>;
 
-/// Work that an actor left for itself: a timer, or the answer to a request. See Self::later.
+// To several kinds of actor.
+
+/// Work that an actor left for itself: a timer that has rung, or the answer to a request. See kube::Callbacks.
 struct Resume {
   std::function<void()> work;
 };
@@ -22,156 +24,206 @@ struct Resume {
 struct Ping {
   std::shared_ptr<void> answered;
 };
-/// Whether every watch is current. Otherwise no slot is granted and no deadline expires.
+/// Whether the watches that ownership depends on are current. Otherwise no slot is granted and no deadline expires.
 struct Freshness {
   bool fresh = false;
 };
-/// From the informers.
+/// From the informers: the objects that have changed.
 struct Updates {
   std::vector<rules::Update> updates;
 };
 
+/// A driver, and the number of its rules::Placement. A receiver drops a message about an earlier placement.
+struct PlacedDriver {
+  std::string id;
+  std::uint64_t placement = 0;
+};
+
+// To a node actor.
+
+struct NodeChanged;
+struct ReportAgain;
 /// A slot is the node's, if its assignment is still of this epoch. It answers with a report either way.
 struct Grant {
-  std::string driver;
+  PlacedDriver driver;
   std::uint64_t epoch = 0;
 };
 /// Why the node got no slot.
-struct Wait {
+struct QueueReason {
+  PlacedDriver driver;
   std::string reason;
 };
-struct Situation;
-/// The Node is gone.
-struct Retire {};
-using NodeActor = Accepts<Situation, Grant, Wait, Freshness, Retire, Resume>;
+struct NodeGone {};
+using NodeActor = Accepts<NodeChanged, ReportAgain, Grant, QueueReason, Freshness, NodeGone, Resume>;
 
-/// The driver's spec, standing and source object.
-struct Planned {
-  rules::DriverFindings plan;
+// To a driver actor.
+
+struct DriverChanged {
+  rules::DriverFindings findings;
 };
 /// From the driver's upgrade actor.
 struct Progressed {
   rules::Progress progress;
+  std::uint64_t placement = 0;
 };
-using DriverActor = Accepts<Planned, Progressed, Resume>;
+using DriverActor = Accepts<DriverChanged, Progressed, Resume>;
 
-/// The driver as it is now, and the nodes that are about to report on it.
-struct Roster {
-  rules::DriverViewPtr driver;
-  std::vector<rules::NodeEpoch> expected;
-  DriverActor status;
+// To a policy actor, from the upgrade actor.
+
+struct PolicyChanged {
+  rules::ObjectPtr policy;
+};
+struct PolicyStatusChanged {
+  rules::rollout::PolicyStatus status;
+};
+using PolicyActor = Accepts<PolicyChanged, PolicyStatusChanged, Resume>;
+
+// To a DaemonSet actor.
+
+struct PoolChanged;
+/// From the applier, whenever the outcome for these objects changes.
+struct Applied {
+  std::shared_ptr<const rules::Manifests> objects;
+  rules::ApplyOutcome outcome;
+};
+/// The answer to AwaitRestarts.
+struct RestartsDone {
+  std::uint64_t question = 0;
+};
+using DaemonSetActor = Accepts<PoolChanged, Applied, RestartsDone, Resume>;
+
+// To an upgrade actor.
+
+/// From the ownership actor, before any of the expected nodes is told.
+struct GroupChanged {
+  struct Driver {
+    std::uint64_t placement = 0;
+    DriverActor actor;
+  };
+  rules::admission::GroupChange change;
+  std::map<std::string, Driver> drivers;  // for each driver in the change
+  std::vector<std::string> gone;          // the removed drivers that have not gone to another group
 };
 /// A node's state, for one driver's budget.
 struct Report {
-  std::string driver;
+  PlacedDriver driver;
   rules::NodeReport report;
   NodeActor sender;
 };
 /// A node no longer concerns this driver.
-struct Departure {
-  std::string driver;
+struct NodeLeft {
+  PlacedDriver driver;
   rules::NodeEpoch node;
 };
-/// Asks to be called once no restart in place of this driver is between its old and its new pod.
-struct AwaitQuiet {
-  std::function<void()> quiet;
+/// Asks to be told once no restart in place of this driver is between its old pod and its new one.
+struct AwaitRestarts {
+  PlacedDriver driver;
+  std::uint64_t question = 0;
+  DaemonSetActor sender;
 };
-/// Every RolloutPolicy lets this node start. The upgrade actor grants it a slot or answers with PermitRefused.
-struct Permit {
-  rules::NodeEpoch node;
+/// From a policy actor: the server has this status.
+struct PolicyStatusStored {
+  rules::ObjectPtr policy;
 };
-/// Why a governed driver's queued nodes wait. Each text goes on a Node, so it should seldom change.
-struct Blocked {
-  std::string reason;
-  std::map<std::string, std::string> by_node;  // exceptions, by UID
-};
-using UpgradeActor = Accepts<Roster, Report, Departure, AwaitQuiet, Permit, Blocked, Freshness, Resume>;
-using UpgradeActors = std::map<std::string, UpgradeActor>;  // by driver id
+using UpgradeActor =
+    Accepts<GroupChanged, Report, NodeLeft, AwaitRestarts, PolicyStatusStored, Freshness, Ping, Resume>;
 
-/// A node, its pods and its assignment. It must answer every driver in `expected_by`.
-struct Situation {
+struct UpgradeAddress {
+  UpgradeActor actor;
+  std::uint64_t placement = 0;
+};
+using UpgradeAddresses = std::map<std::string, UpgradeAddress>;  // by driver id
+
+// The messages to node and DaemonSet actors that name upgrade actors.
+
+/// A node, its pods and its assignment. It must report to every driver in `expected_by`.
+struct NodeChanged {
   rules::NodeFacts facts;
-  std::shared_ptr<const UpgradeActors> upgraders;
+  std::shared_ptr<const UpgradeAddresses> upgraders;
   std::vector<std::string> expected_by;
 };
+/// These drivers have gone to other upgrade actors, which expect a report.
+struct ReportAgain {
+  std::shared_ptr<const UpgradeAddresses> upgraders;
+  std::vector<std::string> expected_by;
+};
+/// The write that a pool's DaemonSet needs next.
+struct PoolChanged {
+  rules::DaemonSetChangePtr change;
+  UpgradeAddress upgrader;  // of its driver; the actor is null if it has none
+};
 
-/// What a pool's DaemonSet should be, and who must be quiet before its digest changes.
-struct PoolPlanned {
-  rules::DaemonSetChangePtr plan;
-  UpgradeActor upgrader;  // may be null
-};
-using DaemonSetActor = Accepts<PoolPlanned, Resume>;
+// To the applier.
 
-/// The objects that a pool's pods need; none if `rendered` is null. `done` gets each change of the outcome.
-struct Ensure {
-  std::string pool;
-  std::shared_ptr<const rules::Rendered> rendered;
-  std::function<void(Result<void>)> done;
+/// Keeps the set's objects as they are given, in place of any earlier set of this name.
+struct Apply {
+  std::string name;
+  rules::ManagedSet set;
+  Accepts<Applied> observer;
 };
-using SupportActor = Accepts<Ensure, Updates, Freshness, Ping, Resume>;
+/// The set is no longer kept. That alone deletes nothing.
+struct Withdraw {
+  std::string name;
+};
+/// Whether the watch of one kind is current.
+struct KindFreshness {
+  kube::Resource kind;
+  bool fresh = false;
+};
+using ApplierActor = Accepts<Apply, Withdraw, Updates, KindFreshness, Ping, Resume>;
 
-/// The policies and every governed driver. It is sent before any of the expected nodes is told, and from then on the
-/// drivers' upgrade actors pass on each Report and Departure. A driver that is not listed is no longer governed.
-struct RolloutInputs {
-  struct Governed {
-    rules::DriverViewPtr driver;
-    UpgradeActor upgrader;
-    std::vector<rules::NodeEpoch> expected;
-  };
-  std::vector<rules::ObjectPtr> policies;
-  std::vector<Governed> drivers;
-};
-/// The driver's own budget had no room after all.
-struct PermitRefused {
-  std::string driver;
-  std::string uid;
-};
-using RolloutActor = Accepts<RolloutInputs, Report, Departure, PermitRefused, Freshness, Ping, Resume>;
+// To the ownership actor.
 
-/// No write of this plan's DaemonSet is under way, and the plan shows the outcome of the last.
-struct PoolAtRest {
-  rules::DaemonSetChangePtr plan;
+/// No write of this DaemonSet's template is under way, and the change shows the outcome of the last.
+struct DaemonSetIdle {
+  rules::DaemonSetChangePtr change;
 };
-/// The server refused the plan's write. An empty cause asks for another try.
-struct PoolRefused {
-  rules::DaemonSetChangePtr plan;
+/// The server refused the change's write. An empty cause asks for another try.
+struct DaemonSetRefused {
+  rules::DaemonSetChangePtr change;
   std::string cause;
 };
-/// An NVIDIADriver's state.
+/// An NVIDIADriver's state, which the ClusterPolicy's follows.
 struct DriverReady {
   std::string uid;
   bool ready = false;
 };
-/// Return the driver's DaemonSets to the last template that every node ran, while this is its revision.
+/// Return the driver's DaemonSets to the last template that every node ran, while this is its spec.
 struct RollBack {
   std::string driver;
   rules::SpecHash spec_hash;
 };
-using OwnershipActor = Accepts<Updates, Freshness, PoolAtRest, PoolRefused, DriverReady, RollBack, Ping, Resume>;
+using OwnershipActor =
+    Accepts<Updates, Freshness, DaemonSetIdle, DaemonSetRefused, DriverReady, RollBack, Ping, Resume>;
 
 }  // namespace gpufleet::actors
 
+// No message leaves the process, so none needs to be serialised.
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::Resume)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::Ping)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::Freshness)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::Updates)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::Grant)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::Wait)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::Situation)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::Retire)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::Planned)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::QueueReason)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::NodeGone)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::DriverChanged)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::Progressed)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::Roster)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::PolicyChanged)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::PolicyStatusChanged)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::Applied)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::RestartsDone)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::GroupChanged)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::Report)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::Departure)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::AwaitQuiet)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::Permit)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::Blocked)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::PoolPlanned)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::Ensure)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::RolloutInputs)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::PermitRefused)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::PoolAtRest)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::PoolRefused)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::NodeLeft)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::AwaitRestarts)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::PolicyStatusStored)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::NodeChanged)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::ReportAgain)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::PoolChanged)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::Apply)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::Withdraw)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::KindFreshness)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::DaemonSetIdle)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::DaemonSetRefused)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::DriverReady)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::RollBack)

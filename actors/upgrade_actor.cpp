@@ -1,171 +1,185 @@
+#include "actors/policy_links.hpp"
 #include "actors/shell.hpp"
+#include "kube/api/timer.hpp"
+#include "rules/admission/queue_reasons.hpp"
 
 namespace gpufleet::actors {
 namespace {
 
-/// Keeps one driver's queue and slots. It writes nothing.
+namespace admission = rules::admission;
+
+/// A policy's counts change with every node, so its status is published at most this often, but for milestones.
+constexpr Duration policy_status_interval = std::chrono::seconds(1);
+
+/// Admits the nodes of one group of drivers, within maxParallelUpgrades and every other limit, and exports their
+/// metrics. rules::admission::UpgradeGroup decides. It writes nothing.
 class UpgradeLogic {
  public:
-  UpgradeLogic(Self<UpgradeActor> self, ContextPtr context, RolloutActor rollout)
-      : self_(self), context_(std::move(context)), rollout_(std::move(rollout)), reannounce_(context_->transport) {}
-  ~UpgradeLogic() {
-    if (budget_.driver()) context_->metrics.remove_driver(budget_.driver()->id);
-  }
-  UpgradeLogic(const UpgradeLogic&) = delete;
-  UpgradeLogic& operator=(const UpgradeLogic&) = delete;
+  UpgradeLogic(Self<UpgradeActor> self, ContextPtr context, OwnershipActor ownership)
+      : self_(std::move(self)),
+        context_(std::move(context)),
+        ownership_(std::move(ownership)),
+        decision_(self_.executor(), [this] { decide(Publish::milestones); }),
+        policies_(context_, self_.executor(), group_, [this] { decision_.request(); }),
+        deadline_(context_->transport, self_.executor(), [this] { decide(Publish::milestones); }),
+        publication_(context_->transport, self_.executor(), [this] { decide(Publish::everything); }) {}
 
-  void on(Roster roster) {
-    if (roster.driver != budget_.driver()) announced_.clear();
-    budget_.set_driver(std::move(roster.driver));
-    if (!governed()) blocked_ = {};
-    for (const auto& node : roster.expected) budget_.expect(node);
-    if (roster.status != status_) progress_ = {};
-    status_ = std::move(roster.status);
-    changed();
+  void on(GroupChanged message) {
+    for (const std::string& id : message.change.removed) {
+      links_.erase(id);
+      with_news_.erase(id);
+    }
+    for (const std::string& id : message.gone) context_->metrics.remove_driver(id);
+    for (const auto& driver : message.change.drivers) link_driver(driver.view, message.drivers.at(driver.view->id));
+    group_.apply(message.change);
+    if (message.change.policies) policies_.set_policies(*message.change.policies, self_.handle());
+    decision_.request();
   }
 
   void on(Report message) {
-    const rules::Node& node = *message.report.node;
-    budget_.record(message.report);
-    Link& link = links_[node.uid];
-    link.actor = message.sender;
-    if (!message.report.wants_slot) link.told = 0;
-    if (message.report.wants_slot && link.told == 0) untold_.emplace(node.name, node.uid);
-    if (governed()) tell(rollout_, std::move(message));
-    changed();
+    DriverLink* link = news_for(message.driver);
+    if (link == nullptr) return;
+    link->nodes[message.report.node->uid] = std::move(message.sender);
+    link->announcer.on_report(message.report);
+    group_.record(message.driver.id, message.report, context_->transport.wall_now());
   }
 
-  void on(Departure departure) {
-    budget_.forget(departure.node);
-    links_.erase(departure.node.uid);
-    tell(rollout_, std::move(departure));  // even if not governed now: it may hold a report from when it was
-    changed();
+  void on(const NodeLeft& message) {
+    DriverLink* link = news_for(message.driver);
+    if (link == nullptr) return;
+    link->nodes.erase(message.node.uid);
+    link->announcer.forget(message.node.uid);
+    group_.forget(message.driver.id, message.node);
   }
 
-  void on(const Permit& permit) {
-    const std::string& uid = permit.node.uid;
-    if (fresh_ && budget_.admits(uid) && budget_.entries().at(uid).report.epoch == permit.node.epoch) {
-      grant(uid);
-    } else {
-      tell(rollout_, PermitRefused{budget_.driver()->id, uid});
-    }
-    changed();
+  void on(AwaitRestarts message) {
+    if (DriverLink* link = news_for(message.driver)) link->awaiting_restarts.push_back(std::move(message));
   }
 
-  void on(Blocked blocked) {
-    for (const auto* exceptions : {&blocked_.by_node, &blocked.by_node}) {
-      for (const auto& [uid, reason] : *exceptions) {
-        const auto entry = budget_.entries().find(uid);
-        if (entry != budget_.entries().end()) untold_.emplace(entry->second.report.node->name, uid);
-      }
-    }
-    blocked_ = std::move(blocked);
-    changed();
-  }
-
-  void on(AwaitQuiet request) {
-    awaiting_quiet_.push_back(std::move(request.quiet));
-    changed();
+  void on(const PolicyStatusStored& message) {
+    policies_.status_stored(*message.policy);
+    decision_.request();
   }
 
   void on(Freshness freshness) {
-    fresh_ = freshness.fresh;
-    changed();
+    group_.set_watches_fresh(freshness.fresh);
+    for (const auto& entry : links_) with_news_.insert(entry.first);
+    decision_.request();
   }
+
+  void on(const Ping& /*ping*/) {}
 
  private:
-  struct Link {
-    NodeActor actor;
-    std::size_t told = 0;  // hash of the reason that it has been given
+  enum class Publish { milestones, everything };
+
+  struct DriverLink {
+    DriverLink(UpgradeLogic& logic, const PlacedDriver& placed)
+        : driver(placed),
+          announcement(logic.context_->transport, logic.self_.executor(), [this, &logic] { logic.news_for(driver); }) {}
+
+    PlacedDriver driver;
+    rules::DriverViewPtr view;
+    DriverActor status;
+    std::unordered_map<std::string, NodeActor> nodes;  // by UID
+    std::vector<AwaitRestarts> awaiting_restarts;
+    admission::QueueAnnouncer announcer;
+    kube::Timer announcement;
+    rules::Progress published;
   };
 
-  bool governed() const { return budget_.driver() && budget_.driver()->limits.governed; }
-
-  void changed() {
-    flush_.request(self_, [this] { settle(); });
+  void link_driver(const rules::DriverViewPtr& view, const GroupChanged::Driver& given) {
+    DriverLink& link = links_.try_emplace(view->id, *this, PlacedDriver{view->id, given.placement}).first->second;
+    if (std::exchange(link.view, view) != view) link.announcer.start_over();
+    if (std::exchange(link.status, given.actor) != given.actor) link.published = {};
+    with_news_.insert(view->id);
   }
 
-  void settle() {
-    if (!budget_.complete()) return;
-    if (budget_.quiet()) {
-      for (const auto& quiet : std::exchange(awaiting_quiet_, {})) quiet();
+  /// Asks for a decision that looks at this driver. Null if this actor no longer has it.
+  DriverLink* news_for(const PlacedDriver& driver) {
+    const auto found = links_.find(driver.id);
+    if (found == links_.end() || found->second.driver.placement != driver.placement) return nullptr;
+    with_news_.insert(driver.id);
+    decision_.request();
+    return &found->second;
+  }
+
+  void decide(Publish publish) {
+    const WallTime now = context_->transport.wall_now();
+    const admission::Decisions decisions = group_.decide(now);
+    for (const admission::Admitted& admitted : decisions.admitted) grant(admitted);
+    for (const auto& driver : decisions.roll_backs) tell(ownership_, RollBack{driver->id, driver->spec_hash});
+    for (const auto& [policy, event] : decisions.events) policies_.announce(*policy, event);
+    if (std::exchange(wake_, decisions.wake) != decisions.wake || !deadline_.is_set()) {
+      deadline_.set(wake_ ? std::optional(context_->now() + (*wake_ - now)) : std::nullopt);
     }
-    while (const rules::NodeReport* next = fresh_ && !governed() ? budget_.next() : nullptr) grant(next->node->uid);
-    if (fresh_) explain();
-    publish();
-  }
 
-  void grant(const std::string& uid) {
-    budget_.grant(uid);
-    Link& link = links_.at(uid);
-    link.told = 0;
-    tell(link.actor, Grant{budget_.driver()->id, budget_.entries().at(uid).report.epoch});
-  }
-
-  std::string reason() const { return governed() ? blocked_.reason : budget_.shortage(); }
-
-  void explain() {
-    if (budget_.queue().empty()) announced_.clear();
-    if (announced_.empty() && !budget_.queue().empty()) {
-      announce();
-    } else if (announced_ == reason() || budget_.queue().empty()) {
-      reannounce_.clear();
-    } else if (!reannounce_.is_set()) {
-      // A new reason costs a write for every queued node, so the longer the queue, the longer it must have held.
-      reannounce_.set(self_, std::chrono::seconds(1) + Duration(20) * budget_.queue().size(), [this] {
-        announced_.clear();
-        changed();
-      });
+    if (publish == Publish::everything || decisions.store_now) policies_.publish_statuses(now);
+    if (publish == Publish::everything) {
+      for (const auto& entry : links_) with_news_.insert(entry.first);
+    } else if (!policies_.empty() && !publication_.is_set()) {
+      publication_.set_in(policy_status_interval);
     }
-    for (const auto& node : std::exchange(untold_, {})) {
-      if (!budget_.queue().contains(node)) continue;
-      const auto exception = blocked_.by_node.find(node.second);
-      const std::string& text = exception != blocked_.by_node.end() ? exception->second : announced_;
-      Link& link = links_.at(node.second);
-      const std::size_t hash = std::hash<std::string>{}(text);
-      if (!text.empty() && std::exchange(link.told, hash) != hash) tell(link.actor, Wait{text});
+    std::erase_if(with_news_, [this](const std::string& id) { return publish_driver(links_.at(id)); });
+  }
+
+  void grant(const admission::Admitted& admitted) {
+    DriverLink& link = links_.at(admitted.driver);
+    link.announcer.forget(admitted.node->uid);
+    tell(link.nodes.at(admitted.node->uid), Grant{link.driver, admitted.epoch});
+    with_news_.insert(admitted.driver);
+  }
+
+  /// Returns false if too little is known yet, so that it has to be called again.
+  bool publish_driver(DriverLink& link) {
+    const admission::DriverState& driver = group_.drivers().at(link.driver.id);
+    const rules::UpgradeBudget& budget = driver.budget;
+    if (!budget.complete()) return false;
+    if (budget.no_workload_exposed()) {
+      for (const AwaitRestarts& asked : std::exchange(link.awaiting_restarts, {}))
+        tell(asked.sender, RestartsDone{asked.question});
     }
+    const auto reason = budget.queue().empty() ? "" : admission::queue_reason(driver, group_.last_admission());
+    if (reason) {
+      for (auto& notice : link.announcer.announce(driver, *reason, context_->now())) {
+        tell(link.nodes.at(notice.uid), QueueReason{link.driver, std::move(notice.reason)});
+      }
+      link.announcement.set(link.announcer.due());
+    }
+    rules::Progress progress{budget.driver(), budget.counts(), reason.value_or(link.published.blocked)};
+    if (progress != link.published) {
+      link.published = std::move(progress);
+      export_figures(link.driver, budget);
+      tell(link.status, Progressed{link.published, link.driver.placement});
+    }
+    return reason.has_value();
   }
 
-  void announce() {
-    announced_ = reason();
-    if (!announced_.empty()) untold_ = budget_.queue();
-  }
-
-  void publish() {
-    rules::Progress progress{budget_.driver(), budget_.counts(), budget_.queue().empty() ? "" : reason()};
-    if (progress == progress_) return;
-    progress_ = std::move(progress);
-    context_->metrics.set_driver(budget_.driver()->id, {.counts = budget_.counts(),
-                                                        .auto_upgrade = budget_.driver()->policy.auto_upgrade,
-                                                        .slots_allowed = budget_.slots_allowed(),
-                                                        .unavailable_allowed = budget_.unavailable_allowed(),
-                                                        .slots_free = budget_.slots_free()});
-    tell(status_, Progressed{progress_});
+  void export_figures(const PlacedDriver& driver, const rules::UpgradeBudget& budget) const {
+    context_->metrics.set_driver(driver.id, {.counts = budget.counts(),
+                                             .auto_upgrade = budget.driver()->policy.auto_upgrade,
+                                             .slots_allowed = budget.slots_allowed(),
+                                             .unavailable_allowed = budget.unavailable_allowed(),
+                                             .slots_free = budget.slots_free(),
+                                             .placement = driver.placement});
   }
 
   Self<UpgradeActor> self_;
   ContextPtr context_;
-  RolloutActor rollout_;
-  DriverActor status_;
-  rules::UpgradeBudget budget_;
-  std::unordered_map<std::string, Link> links_;
-  bool fresh_ = false;
-  std::vector<std::function<void()>> awaiting_quiet_;
-  rules::Progress progress_;
-
-  Blocked blocked_;
-  std::string announced_;
-  rules::UpgradeBudget::Queue
-      untold_;  // in the order of the queue, so that a node's write is done before its turn comes
-  Alarm reannounce_;
-  Flush flush_;
+  OwnershipActor ownership_;
+  admission::UpgradeGroup group_;
+  std::map<std::string, DriverLink> links_;  // by driver id
+  std::set<std::string> with_news_;          // the drivers whose nodes, status and metrics may be behind
+  Coalescer decision_;
+  PolicyLinks policies_;
+  std::optional<WallTime> wake_;
+  kube::Timer deadline_;
+  kube::Timer publication_;
 };
 
 }  // namespace
 
-UpgradeActor spawn_upgrade(const ContextPtr& context, const RolloutActor& rollout) {
-  return spawn_shell<UpgradeLogic, UpgradeActor>(context->system, OnFault::exit, context, rollout);
+UpgradeActor spawn_upgrade(const ContextPtr& context, const OwnershipActor& ownership) {
+  return spawn_shell<UpgradeLogic, UpgradeActor>(OnFault::exit, context, ownership);
 }
 
 }  // namespace gpufleet::actors

@@ -4,12 +4,13 @@
 
 #include <deque>
 
+#include "base/check.hpp"
 #include "informers/decode.hpp"
 #include "informers/pod_progress.hpp"
 #include "informers/store.hpp"
+#include "informers/watched_kinds.hpp"
 #include "informers/watcher.hpp"
 #include "kube/model/resource.hpp"
-#include "rules/model/names.hpp"
 
 namespace gpufleet::informers {
 namespace {
@@ -22,35 +23,36 @@ std::string definition_name(const kube::Resource& resource) {
   return fmt::format("{}.{}", resource.plural, resource.api_version.substr(0, resource.api_version.find('/')));
 }
 
-std::string selector_for_kind(const kube::Resource& kind) {
-  if (kind == kube::service_accounts || kind.api_version == kube::rbac_api ||
-      kind == kube::security_context_constraints)
-    return "labelSelector=" + kube::escape(std::string(rules::label::support) + "=true");
-  if (kind == kube::cluster_versions) return "fieldSelector=" + kube::escape("metadata.name=version");
-  if (kind == kube::proxies) return "fieldSelector=" + kube::escape("metadata.name=cluster");
-  if (kind == kube::image_streams) return "fieldSelector=" + kube::escape("metadata.name=driver-toolkit");
-  return {};
-}
-
 }  // namespace
 
 struct Informers::State {
-  State(kube::Transport& way, metrics::Metrics& figures, std::string home, Sink receiver)
-      : transport(way), metrics(figures), operator_namespace(std::move(home)), sink(std::move(receiver)) {}
+  struct Watch {
+    const WatchedKind* kind = nullptr;
+    Watcher* watcher = nullptr;
+    std::optional<bool> served;  // unset until it is known whether the cluster has the kind
+  };
+  struct Subscription {
+    Consumer consumer;
+    bool fresh = false;
+  };
+
+  State(kube::Transport& way, metrics::Metrics& figures, std::string home, std::vector<Consumer> consumers)
+      : transport(way), metrics(figures), operator_namespace(std::move(home)) {
+    for (Consumer& consumer : consumers) {
+      for (const kube::Resource& resource : consumer.kinds) {
+        const auto* kind = std::find_if(watched_kinds.begin(), watched_kinds.end(),
+                                        [&](const WatchedKind& known) { return known.resource == resource; });
+        check(kind != watched_kinds.end(), "a consumer's kinds are in watched_kinds");
+        watches[resource].kind = kind;
+      }
+      subscriptions.push_back({std::move(consumer)});
+    }
+  }
 
   void start() {
-    for (const kube::Resource& kind : {rules::nvidia_drivers, rules::cluster_policies, rules::rollout_policies}) {
-      custom_kinds[definition_name(kind)].watcher = &add_kind(kind);
-    }
     watch_definitions();
-    add<rules::Node>(options_for(kube::nodes), node_from).start();
-    auto pod_options = options_for(kube::pods);
-    pod_options.progressed = [this](std::uint64_t version) { pod_progress->advance(version); };
-    add<rules::Pod>(std::move(pod_options), pod_from).start();
-    for (const kube::Resource& kind :
-         {kube::daemon_sets, kube::controller_revisions, kube::config_maps, kube::secrets, kube::service_accounts,
-          kube::roles, kube::role_bindings, kube::cluster_roles, kube::cluster_role_bindings}) {
-      add_kind(kind).start();
+    for (auto& [resource, watch] : watches) {
+      if (watch.kind->served == WatchedKind::Served::always) set_served(watch, true);
     }
     discover_openshift();
   }
@@ -60,58 +62,79 @@ struct Informers::State {
     if (discovery != 0) transport.cancel(discovery);
   }
 
-  WatchOptions options_for(const kube::Resource& resource) {
-    return {.resource = std::string(resource.plural),
-            .path = resource.path(operator_namespace),
-            .busy = resource.plural == "nodes" || resource.plural == "pods" || resource.plural == "daemonsets",
+  WatchOptions options_for(const WatchedKind& kind) {
+    return {.resource = std::string(kind.resource.plural),
+            .path = kind.resource.path(kind.namespace_name(operator_namespace)),
+            .selector = kind.selector(),
+            .metadata_only = kind.metadata_only,
+            .may_be_unserved = kind.served == WatchedKind::Served::on_openshift,
+            .busy = kind.busy,
             .metrics = &metrics,
             .freshness_changed = [this] { report_freshness(); }};
   }
 
   template <class T>
-  Watcher& add(WatchOptions options, typename Store<T>::Decode decode) {
-    stores.push_back(std::make_unique<Store<T>>(std::move(decode), [this](auto changes) {
-      std::vector<rules::Update> updates;
-      updates.reserve(changes.size());
-      for (auto& change : changes) updates.push_back({std::move(change.object), change.gone});
-      if (!closed) sink.updates(std::move(updates));
-    }));
+  Watcher& add(const kube::Resource& resource, WatchOptions options, typename Store<T>::Decode decode,
+               UnchangedVersions* versions) {
+    const auto publish = [this, resource](const auto& changes) {
+      for (const Subscription& subscription : subscriptions) {
+        const auto& kinds = subscription.consumer.kinds;
+        if (closed || std::find(kinds.begin(), kinds.end(), resource) == kinds.end()) continue;
+        std::vector<rules::Update> updates;
+        updates.reserve(changes.size());
+        for (const auto& change : changes) updates.push_back({change.object, change.gone});
+        subscription.consumer.updates(std::move(updates));
+      }
+    };
+    stores.push_back(std::make_unique<Store<T>>(std::move(decode), publish, versions));
     return watchers.emplace_back(transport, *stores.back(), std::move(options));
   }
 
-  Watcher& add_kind(const kube::Resource& kind, bool may_be_unserved = false) {
-    auto options = options_for(kind);
-    if (kind == kube::image_streams) options.path = kind.path("openshift");
-    options.selector = selector_for_kind(kind);
-    options.metadata_only = kind == kube::secrets;
-    options.may_be_unserved = may_be_unserved;
-    return add<rules::Object>(std::move(options), [kind](const View& object) { return object_from(kind, object); });
+  Watcher& add_watcher(const WatchedKind& kind) {
+    const kube::Resource& resource = kind.resource;
+    WatchOptions options = options_for(kind);
+    if (resource == kube::nodes) return add<rules::Node>(resource, std::move(options), node_from, unchanged.get());
+    if (resource == kube::pods) {
+      options.progressed = [this](std::uint64_t version) { pod_progress->advance(version); };
+      return add<rules::Pod>(resource, std::move(options), pod_from, nullptr);
+    }
+    const auto decode = [resource](const View& object) { return object_from(resource, object); };
+    return add<rules::Object>(resource, std::move(options), decode, unchanged.get());
+  }
+
+  void set_served(Watch& watch, bool served) {
+    if (watch.watcher == nullptr) watch.watcher = &add_watcher(*watch.kind);
+    // `served` is set last, so that no consumer is fresh in between.
+    served ? watch.watcher->start() : watch.watcher->count_as_empty();
+    watch.served = served;
   }
 
   /// Only its CRD says whether a kind exists. A server that is starting may answer 404 for a kind that does, and
   /// taking that for "no drivers" would hand their nodes to others.
   void watch_definitions() {
-    auto options = options_for(definitions_resource);
-    options.metadata_only = true;
+    auto options = options_for({.resource = definitions_resource, .metadata_only = true});
     options.freshness_changed = [this] { follow_definitions(); };
     const auto decode = [this](const View& object) -> Result<std::shared_ptr<Identity>> {
       auto identity = identity_from(object);
-      return custom_kinds.contains(identity.name) ? std::make_shared<Identity>(std::move(identity)) : nullptr;
+      const auto defines = [&](const auto& watch) { return definition_name(watch.first) == identity.name; };
+      return std::any_of(watches.begin(), watches.end(), defines) ? std::make_shared<Identity>(std::move(identity))
+                                                                  : nullptr;
     };
     definitions = std::make_unique<Store<Identity>>(decode, [this](const auto& /*changes*/) { follow_definitions(); });
-    watchers.emplace_back(transport, *definitions, std::move(options)).start();
+    definitions_watcher = &watchers.emplace_back(transport, *definitions, std::move(options));
+    definitions_watcher->start();
+  }
+
+  bool is_defined(const kube::Resource& resource) const {
+    return definitions->objects().contains(definition_name(resource));
   }
 
   void follow_definitions() {
-    for (auto& [name, kind] : custom_kinds) {
-      const bool defined = definitions->objects().contains(name);
-      if (std::exchange(kind.defined, defined) == defined) continue;
-      if (defined) {
-        kind.watcher->start();
-      } else {
-        spdlog::info("the cluster has no CRD {}; it will be watched if it appears", name);
-        kind.watcher->count_as_empty();
-      }
+    for (auto& [resource, watch] : watches) {
+      if (watch.kind->served != WatchedKind::Served::by_crd || watch.served == is_defined(resource)) continue;
+      if (!is_defined(resource))
+        spdlog::info("the cluster has no CRD {}; it will be watched if it appears", definition_name(resource));
+      set_served(watch, is_defined(resource));
     }
     report_freshness();
   }
@@ -119,9 +142,7 @@ struct Informers::State {
   void discover_openshift() {
     discovery = transport.send({.path = openshift_discovery_path}, [this](const kube::Response& response) {
       discovery = 0;
-      if (response.ok()) {
-        watch_openshift();
-      } else if (response.status != 404) {
+      if (!response.ok() && response.status != 404) {
         if (std::exchange(discovery_status, response.status) != response.status) {
           spdlog::warn("cannot tell whether this is OpenShift, will try again: {}", kube::describe(response));
         }
@@ -129,52 +150,51 @@ struct Informers::State {
         discovery = transport.after(pause, [this] { discover_openshift(); });
         return;
       }
-      discovered = true;
+      for (auto& [resource, watch] : watches) {
+        if (watch.kind->served != WatchedKind::Served::on_openshift) continue;
+        if (response.ok()) set_served(watch, true);
+        watch.served = response.ok();
+      }
       report_freshness();
     });
   }
 
-  void watch_openshift() {
-    for (const kube::Resource& kind :
-         {kube::security_context_constraints, kube::cluster_versions, kube::proxies, kube::image_streams}) {
-      add_kind(kind, true).start();
-    }
+  bool is_fresh(const kube::Resource& resource) const {
+    const Watch& watch = watches.at(resource);
+    if (!watch.served || (watch.watcher != nullptr && !watch.watcher->fresh())) return false;
+    if (watch.kind->served != WatchedKind::Served::by_crd) return true;
+    return definitions_watcher->fresh() && watch.served == is_defined(resource);
   }
 
   void report_freshness() {
-    const bool now = discovered &&
-                     std::all_of(watchers.begin(), watchers.end(), [](const Watcher& each) { return each.fresh(); }) &&
-                     std::all_of(custom_kinds.begin(), custom_kinds.end(), [this](const auto& entry) {
-                       return entry.second.defined == definitions->objects().contains(entry.first);
-                     });
-    if (std::exchange(fresh, now) != now && !closed) sink.freshness(now);
+    for (auto& [consumer, fresh] : subscriptions) {
+      const bool now = std::all_of(consumer.kinds.begin(), consumer.kinds.end(),
+                                   [this](const kube::Resource& resource) { return is_fresh(resource); });
+      if (std::exchange(fresh, now) != now && !closed) consumer.freshness(now);
+    }
   }
-
-  struct CustomKind {
-    Watcher* watcher = nullptr;
-    std::optional<bool> defined;
-  };
 
   kube::Transport& transport;
   metrics::Metrics& metrics;
   std::string operator_namespace;
-  Sink sink;
+  std::vector<Subscription> subscriptions;
+  std::shared_ptr<UnchangedVersions> unchanged = std::make_shared<UnchangedVersions>();
   std::shared_ptr<PodProgress> pod_progress = std::make_shared<PodProgress>();
   std::atomic<bool> closed = false;
 
   std::vector<std::unique_ptr<Collection>> stores;
   std::unique_ptr<Store<Identity>> definitions;
   std::deque<Watcher> watchers;
-  std::map<std::string, CustomKind> custom_kinds;  // by the name of the CRD
+  Watcher* definitions_watcher = nullptr;
+  std::map<kube::Resource, Watch> watches;
   kube::Transport::Handle discovery = 0;
   Backoff discovery_backoff;
   std::optional<int> discovery_status;
-  bool discovered = false;
-  bool fresh = false;
 };
 
-Informers::Informers(kube::Transport& transport, metrics::Metrics& metrics, std::string operator_namespace, Sink sink)
-    : state_(std::make_shared<State>(transport, metrics, std::move(operator_namespace), std::move(sink))) {
+Informers::Informers(kube::Transport& transport, metrics::Metrics& metrics, std::string operator_namespace,
+                     std::vector<Consumer> consumers)
+    : state_(std::make_shared<State>(transport, metrics, std::move(operator_namespace), std::move(consumers))) {
   transport.post([state = state_] {
     if (!state->closed) state->start();
   });
@@ -187,6 +207,10 @@ Informers::~Informers() {
 
 std::uint64_t Informers::pod_version() const {
   return state_->pod_progress->version();
+}
+
+std::shared_ptr<const UnchangedVersions> Informers::unchanged_versions() const {
+  return state_->unchanged;
 }
 
 std::shared_ptr<PodProgress> Informers::pod_progress() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "informers/unchanged_versions.hpp"
 #include "kube/http/transport.hpp"
 #include "metrics/metrics.hpp"
 #include "rules/model/objects.hpp"
@@ -8,23 +9,23 @@ namespace gpufleet::informers {
 
 class PodProgress;
 
-/// All are called on the transport's thread.
-struct Sink {
-  /// Only real changes. A list or relist arrives whole, in one call. Nodes, driver and validator pods, and objects of
-  /// every Kind: namespaced ones from the operator's namespace, and RBAC, ServiceAccounts and SCCs only if they
-  /// carry label::support. OpenShift's are its ClusterVersion "version", Proxy "cluster" and ImageStream
-  /// "openshift/driver-toolkit", on clusters that have them. A relist also repeats each node and object that was
-  /// written in the gap and looks as before, since it may have changed and changed back.
+/// Someone who needs the objects of some kinds. Both functions are called on the transport's thread.
+struct Consumer {
+  std::vector<kube::Resource> kinds;  // from watched_kinds.hpp; of the pods, it gets only drivers and validators
+  /// Only real changes. A list or relist arrives whole, in one call. A relist also repeats each node and object that
+  /// was written in the gap and looks as before, since it may have changed and changed back.
   std::function<void(std::vector<rules::Update>)> updates;
-  /// True first when every list is complete and watched. False while any watch is down, or may be behind.
+  /// True first when its kinds are all listed and watched. False while the watch of one of them is down, or may be
+  /// behind. The watches of other kinds make no difference to it.
   std::function<void(bool fresh)> freshness;
 };
 
-/// Lists and watches all that the controller needs. A kind whose CRD is absent counts as empty until it appears.
-/// Any thread may create and destroy it; destruction takes effect on the transport's thread.
+/// Lists and watches each kind that some consumer needs, once. A kind whose CRD is absent counts as empty until it
+/// appears. Any thread may create and destroy it; destruction takes effect on the transport's thread.
 class Informers {
  public:
-  Informers(kube::Transport& transport, metrics::Metrics& metrics, std::string operator_namespace, Sink sink);
+  Informers(kube::Transport& transport, metrics::Metrics& metrics, std::string operator_namespace,
+            std::vector<Consumer> consumers);
   ~Informers();
   Informers(const Informers&) = delete;
   Informers& operator=(const Informers&) = delete;
@@ -32,6 +33,7 @@ class Informers {
   /// The newest resourceVersion that the pod watch has seen. Any thread may ask.
   std::uint64_t pod_version() const;
   std::shared_ptr<PodProgress> pod_progress() const;
+  std::shared_ptr<const UnchangedVersions> unchanged_versions() const;
 
  private:
   struct State;

@@ -86,7 +86,10 @@ void Metrics::set_cluster(const ClusterFigures& figures) {
 }
 
 void Metrics::set_driver(const std::string& driver, const DriverFigures& figures) {
-  series_->edit_fleet([&](Fleet& fleet) { fleet.drivers[driver].figures = figures; });
+  series_->edit_fleet([&](Fleet& fleet) {
+    auto& known = fleet.drivers[driver].figures;
+    if (!known || known->placement <= figures.placement) known = figures;
+  });
 }
 
 void Metrics::reconciled(const std::string& driver, bool ready, bool failed) {

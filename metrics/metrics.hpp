@@ -13,6 +13,8 @@ struct DriverFigures {
   std::int64_t slots_allowed = 0;  // the smaller of the two budgets, in nodes
   std::int64_t unavailable_allowed = 0;
   std::int64_t slots_free = 0;  // how many more nodes the budgets would admit now
+  /// When a driver goes to another upgrade actor, this tells the late figures of the former one, which are dropped.
+  std::uint64_t placement = 0;
 };
 
 struct ClusterFigures {

@@ -32,7 +32,8 @@ class Prover {
   Prover(const ClusterSnapshot& snapshot, ObjectPtr object)
       : snapshot_(snapshot), object_(std::move(object)), context_(snapshot.render_context()) {
     for (const DriverFindings& driver : snapshot.drivers()) {
-      if (driver.source->kind == cluster_policies && driver.state != "ignored") cluster_policy_ = driver.source;
+      if (driver.source->kind == cluster_policies && driver.state != StatusState::ignored)
+        cluster_policy_ = driver.source;
     }
     for (const auto& [name, facts] : snapshot.nodes()) {
       const PoolViewPtr& pool = facts.assignment.pool;

@@ -54,7 +54,7 @@ void ClusterSnapshot::apply(const Update& update) {
 
 void ClusterSnapshot::follow_rollbacks(const Object& policy) {
   for (const auto& driver : rollout::read_policy_status(at(policy.body, {"status"})).drivers) {
-    if (driver.record.roll_back) fleet_.roll_back(driver.name, driver.record.spec_hash);
+    if (driver.progress.roll_back) fleet_.roll_back(driver.name, driver.progress.spec_hash);
   }
 }
 

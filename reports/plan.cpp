@@ -6,8 +6,8 @@
 #include "reports/disruption.hpp"
 #include "reports/dry_run.hpp"
 #include "reports/progress.hpp"
+#include "rules/admission/forecast.hpp"
 #include "rules/model/names.hpp"
-#include "rules/rollout/forecast.hpp"
 #include "rules/rollout/policy.hpp"
 #include "rules/upgrade/need.hpp"
 #include "rules/upgrade/node_step.hpp"
@@ -27,7 +27,8 @@ StringMap problems_of(const ClusterSnapshot& snapshot) {
     const OwnershipConflict& conflict = snapshot.fleet().summary().conflict;
     const bool in_conflict = driver.source->kind == nvidia_drivers ? conflict.involved.contains(driver.source->name)
                                                                    : !conflict.message.empty();
-    const bool faulty = driver.state == "notReady" && (driver.view || driver.source->kind == nvidia_drivers);
+    const bool faulty =
+        driver.state == StatusState::not_ready && (driver.view || driver.source->kind == nvidia_drivers);
     if (faulty && !in_conflict) problems[name] = driver.message;
   }
   for (const ObjectPtr& object : snapshot.fleet().rollout_policies()) {
@@ -96,13 +97,13 @@ class Planner {
                                 {"fields", fields}});
     for (const DriverFindings& driver : snapshot_.drivers()) {
       if (driver.source != object) continue;
-      if (driver.view && driver.state.empty() && !serves_a_node(driver.view)) {
+      if (driver.view && driver.state == std::nullopt && !serves_a_node(driver.view)) {
         plan_["notes"].push_back(
             fmt::format("{}/{} would serve no node, so its pods were not checked", object->kind.kind, object->name));
       }
-      if (driver.state != "disabled" && driver.state != "ignored") continue;
-      plan_["notes"].push_back(
-          fmt::format("{}/{} would be {}: {}", object->kind.kind, object->name, driver.state, driver.message));
+      if (driver.state != StatusState::disabled && driver.state != StatusState::ignored) continue;
+      plan_["notes"].push_back(fmt::format("{}/{} would be {}: {}", object->kind.kind, object->name,
+                                           name_of(*driver.state), driver.message));
     }
   }
 
@@ -153,7 +154,7 @@ class Planner {
   }
 
   void add_batches(const std::vector<WorkloadPtr>& workloads) {
-    std::vector<rollout::ForecastDriver> drivers;
+    std::vector<admission::ForecastDriver> drivers;
     for (const auto& [id, budget] : snapshot_.budgets()) {
       drivers.push_back({budget.driver(), {}});
       for (const auto& [uid, entry] : budget.entries()) {
@@ -165,15 +166,13 @@ class Planner {
         drivers.back().nodes.push_back(std::move(report));
       }
     }
-    rollout::Forecast forecast = rollout::forecast(snapshot_.fleet().rollout_policies(), drivers, workloads, now_);
+    admission::Forecast forecast = admission::forecast(snapshot_.fleet().rollout_policies(), drivers, workloads, now_);
     stuck_ = std::move(forecast.stuck);
-    for (const rollout::Batch& batch : forecast.batches) {
+    for (const admission::Batch& batch : forecast.batches) {
       Json entry{{"after", Json::array()}, {"nodes", Json::array()}};
       for (const rollout::Block& block : batch.after) {
-        // A forecast's upgrades take no time, so the hour at which its soaks end would mislead.
-        const auto end = block.reason == rollout::reason::soaking ? block.message.find(" until ") : std::string::npos;
         entry["after"].push_back(
-            {{"driver", block.driver}, {"reason", block.reason}, {"message", block.message.substr(0, end)}});
+            {{"driver", block.driver}, {"reason", name_of(block.reason)}, {"message", block.message}});
       }
       for (const auto& [driver, names] : batch.nodes) {
         for (const std::string& name : names) entry["nodes"].push_back(name);

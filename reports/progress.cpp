@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "rules/admission/forecast.hpp"
 #include "rules/model/names.hpp"
 #include "rules/model/upgrade_record.hpp"
 #include "rules/rollout/policy.hpp"
@@ -41,7 +42,7 @@ std::vector<Covering> policies_over(const ClusterSnapshot& snapshot, const Drive
     Covering each{rollout::read_policy(object), rollout::read_policy_status(at(object->body, {"status"})), {}};
     if (!each.policy.covers(driver.id)) continue;
     const rollout::DriverRolloutStatus* entry = each.status.driver(driver.id);
-    if (entry != nullptr && entry->record.spec_hash == driver.spec_hash && entry->record.driver_uid == driver.uid &&
+    if (entry != nullptr && entry->progress.spec_hash == driver.spec_hash && entry->progress.driver_uid == driver.uid &&
         each.status.observed_generation >= object->generation) {
       each.entry = *entry;
     }
@@ -95,7 +96,7 @@ class DriverProgress {
   const NodeFacts& facts_of(const NodeReport& report) const { return snapshot_.nodes().at(report.node->name); }
 
   std::pair<std::string, std::string> phase() const {
-    if (plan_.state == "notReady") return {"Error", plan_.message};
+    if (plan_.state == StatusState::not_ready) return {"Error", plan_.message};
     for (const Covering& each : policies_) {
       if (!each.policy.problem.empty())
         return {"Error", "RolloutPolicy " + each.policy.name() + ": " + each.policy.problem};
@@ -109,10 +110,10 @@ class DriverProgress {
       return {"Error", text_at(error, {"message"})};
     }
     for (const Covering& each : policies_) {
-      const std::string theirs = each.entry ? each.entry->phase : "";
-      if (theirs == rollout::phase::halted || theirs == rollout::phase::rolling_back ||
-          theirs == rollout::phase::rolled_back) {
-        return {theirs, rollback_message()};
+      const auto theirs = each.entry ? each.entry->phase : rollout::RolloutPhase::unknown;
+      if (theirs == rollout::RolloutPhase::halted || theirs == rollout::RolloutPhase::rolling_back ||
+          theirs == rollout::RolloutPhase::rolled_back) {
+        return {std::string(name_of(theirs)), rollback_message()};
       }
     }
     if (plan_.view->rolled_back)
@@ -135,7 +136,7 @@ class DriverProgress {
       return report->state == UpgradeState::failed && !report->skipped && !will_retry(facts_of(*report));
     });
     if (counts_.slots_used > stuck) return {"Progressing", ""};
-    if (stuck > 0 && (counts_.waiting == 0 || budget_.next() == nullptr)) {
+    if (stuck > 0 && (counts_.waiting == 0 || admission::why_no_slot(budget_))) {
       return {"Failed", "no upgrade can go on until the failed nodes are mended, retried or skipped"};
     }
     if (counts_.settled < counts_.expected) return {"Waiting", ""};
@@ -155,7 +156,7 @@ class DriverProgress {
     for (const Covering& each : policies_) {
       found.push_back({{"name", each.policy.name()},
                        {"paused", each.policy.paused},
-                       {"stage", each.entry ? each.entry->record.stage : 0},
+                       {"stage", each.entry ? each.entry->progress.stage : 0},
                        {"stages", each.policy.stages.size() + 1}});
     }
     return found;
@@ -227,7 +228,7 @@ class DriverProgress {
 
 /// For one that serves no nodes. Its spec still decides what the others do, so it must have been seen.
 void add_idle_phase(Json& driver, const DriverFindings& plan) {
-  const bool faulty = plan.state == "notReady" && plan.source->kind == nvidia_drivers;
+  const bool faulty = plan.state == StatusState::not_ready && plan.source->kind == nvidia_drivers;
   driver["phase"] = faulty ? "Error" : "Inactive";
   driver["message"] = plan.message;
   if (faulty || was_seen(*plan.source)) return;
@@ -250,14 +251,15 @@ Json slot_blocks(const ClusterSnapshot& snapshot, const UpgradeBudget& budget) {
   for (const Covering& each : policies_over(snapshot, *budget.driver())) {
     for (const rollout::Block& block : each.status.blocked_by) {
       if (!each.entry || block.driver != budget.driver()->id) continue;
-      blocks.push_back({{"reason", block.reason},
+      blocks.push_back({{"reason", name_of(block.reason)},
                         {"message", block.message},
                         {"nodes", block.nodes},
                         {"policy", each.policy.name()}});
     }
   }
-  if (blocks.empty() && budget.counts().waiting > 0 && budget.next() == nullptr) {
-    blocks.push_back({{"reason", "Budget"}, {"message", budget.shortage()}, {"nodes", budget.counts().waiting}});
+  if (blocks.empty() && budget.counts().waiting > 0 && admission::why_no_slot(budget)) {
+    blocks.push_back(
+        {{"reason", "Budget"}, {"message", *admission::why_no_slot(budget)}, {"nodes", budget.counts().waiting}});
   }
   return blocks;
 }

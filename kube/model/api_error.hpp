@@ -32,6 +32,8 @@ struct ApiError {
   bool outcome_unknown() const {
     return kind == Kind::no_answer || kind == Kind::server_fault || kind == Kind::cache_behind;
   }
+  /// The server looked at the request and did not apply it. Mere overload does not count.
+  bool turned_down() const { return answered() && !outcome_unknown() && kind != Kind::too_many_requests; }
   /// The same write would fail again until a person changes something.
   bool is_refusal() const { return kind == Kind::forbidden || kind == Kind::invalid; }
   bool operator==(const ApiError&) const = default;

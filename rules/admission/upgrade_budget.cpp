@@ -1,12 +1,16 @@
 #include "rules/admission/upgrade_budget.hpp"
 
-#include <fmt/format.h>
+#include "base/check.hpp"
+#include "rules/model/tally.hpp"
 
 namespace gpufleet::rules {
 
 void UpgradeBudget::count(const Entry& entry, int sign) {
   const NodeReport& report = entry.report;
-  const auto add = [sign](std::int64_t& counter, bool counts) { counter += counts ? sign : 0; };
+  const auto add = [sign](std::int64_t& counter, bool counts) {
+    counter += counts ? sign : 0;
+    check(counter >= 0, "only what was counted is taken away");
+  };
   add(counts_.total, report.member);
   add(counts_.by_state[static_cast<std::size_t>(report.state)], report.member);
   add(counts_.expected, report.member && report.expected);
@@ -15,15 +19,12 @@ void UpgradeBudget::count(const Entry& entry, int sign) {
   add(counts_.slots_used, entry.uses_slot());
   add(counts_.unavailable, entry.unavailable());
   add(exposed_, report.exposed || (entry.granted && report.in_place));
-  if (!entry.waits()) return;
-  const Queue::value_type key{report.node->name, report.node->uid};
-  if (sign < 0) {
-    queue_.erase(key);
-    cordoned_queue_.erase(key);
-    return;
-  }
-  queue_.insert(key);
-  if (report.node->unschedulable) cordoned_queue_.insert(key);
+  const bool due = entry.holds_slot() || report.wants_slot || report.state == UpgradeState::required;
+  add(remaining_, report.member && report.expected && due);
+  if (!report.blocking_pdb.empty()) tally(refusing_pdbs_, report.blocking_pdb, sign);
+  if (entry.waits() && sign > 0) queue_.emplace(report.node->name, report.node->uid);
+  if (entry.waits() && sign < 0) queue_.erase({report.node->name, report.node->uid});
+  check(std::ssize(queue_) == counts_.waiting, "every node that waits is in the queue once");
 }
 
 void UpgradeBudget::expect(const NodeEpoch& node) {
@@ -31,7 +32,7 @@ void UpgradeBudget::expect(const NodeEpoch& node) {
   epoch = std::max(epoch, node.epoch);
 }
 
-void UpgradeBudget::answered(const std::string& uid, std::uint64_t epoch) {
+void UpgradeBudget::stop_awaiting(const std::string& uid, std::uint64_t epoch) {
   const auto awaited = awaited_.find(uid);
   if (awaited != awaited_.end() && awaited->second <= epoch) awaited_.erase(awaited);
 }
@@ -43,7 +44,7 @@ void UpgradeBudget::record(const NodeReport& report) {
   entry.report = report;
   entry.granted = entry.granted && !report.answers_grant;
   count(entry, +1);
-  answered(report.node->uid, report.epoch);
+  stop_awaiting(report.node->uid, report.epoch);
 }
 
 void UpgradeBudget::forget(const NodeEpoch& node) {
@@ -51,23 +52,20 @@ void UpgradeBudget::forget(const NodeEpoch& node) {
     count(found->second, -1);
     entries_.erase(found);
   }
-  answered(node.uid, node.epoch);
-}
-
-void UpgradeBudget::set_granted(const std::string& uid, bool granted) {
-  const auto found = entries_.find(uid);
-  if (found == entries_.end()) return;
-  count(found->second, -1);
-  found->second.granted = granted;
-  count(found->second, +1);
+  stop_awaiting(node.uid, node.epoch);
 }
 
 void UpgradeBudget::grant(const std::string& uid) {
-  set_granted(uid, true);
+  Entry& entry = entries_.at(uid);
+  check(entry.waits(), "only a node that waits gets a slot");
+  count(entry, -1);
+  entry.granted = true;
+  count(entry, +1);
 }
 
-void UpgradeBudget::revoke(const std::string& uid) {
-  set_granted(uid, false);
+const UpgradeBudget::Entry* UpgradeBudget::find(const std::string& uid) const {
+  const auto found = entries_.find(uid);
+  return found == entries_.end() ? nullptr : &found->second;
 }
 
 std::int64_t UpgradeBudget::unavailable_allowed() const {
@@ -82,35 +80,6 @@ std::int64_t UpgradeBudget::slots_allowed() const {
 std::int64_t UpgradeBudget::slots_free() const {
   return std::max<std::int64_t>(
       0, std::min(slots_allowed() - counts_.slots_used, unavailable_allowed() - counts_.unavailable));
-}
-
-bool UpgradeBudget::has_slot() const {
-  return complete() && driver_->hold.empty() && driver_->policy.auto_upgrade && counts_.slots_used < slots_allowed();
-}
-
-bool UpgradeBudget::admits(const std::string& uid) const {
-  const auto found = entries_.find(uid);
-  if (found == entries_.end() || !has_slot()) return false;
-  const Node& node = *found->second.report.node;
-  return queue_.contains({node.name, uid}) && (node.unschedulable || slots_free() > 0);
-}
-
-const NodeReport* UpgradeBudget::next() const {
-  if (!has_slot()) return nullptr;
-  // A node that is cordoned already makes no more nodes unavailable.
-  const Queue& eligible = slots_free() > 0 ? queue_ : cordoned_queue_;
-  return eligible.empty() ? nullptr : &entries_.at(eligible.begin()->second).report;
-}
-
-std::string UpgradeBudget::shortage() const {
-  const UpgradePolicy& policy = driver_->policy;
-  if (policy.max_parallel > 0 && counts_.slots_used >= policy.max_parallel) {
-    return fmt::format("waiting for a slot: driver {} is at its maxParallelUpgrades of {}", driver_->id,
-                       policy.max_parallel);
-  }
-  return fmt::format(
-      "waiting for a slot: driver {} is at its maxUnavailable of {}, counting cordoned, NotReady and upgrading nodes",
-      driver_->id, policy.max_unavailable.text());
 }
 
 }  // namespace gpufleet::rules

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <unordered_map>
 
 #include "rules/model/views.hpp"
@@ -7,7 +8,8 @@
 
 namespace gpufleet::rules {
 
-/// One driver's queue and slots. Every operation costs at most the logarithm of its nodes.
+/// One driver's nodes, counted against its maxParallelUpgrades and maxUnavailable. It decides nothing: see admit.hpp.
+/// Every operation costs at most the logarithm of its nodes.
 class UpgradeBudget {
  public:
   struct Entry {
@@ -19,48 +21,46 @@ class UpgradeBudget {
     bool waits() const { return report.member && report.wants_slot && !holds_slot(); }
     bool unavailable() const { return holds_slot() || report.node->unschedulable || !report.node->ready; }
   };
-  using Queue = std::set<std::pair<std::string, std::string>>;  // name and UID
+  using Queue = std::set<std::pair<std::string, std::string>>;  // the name and UID of each node that waits
 
   void set_driver(DriverViewPtr driver) { driver_ = std::move(driver); }
-  /// Nothing is granted until this node has reported for, or left at, this epoch.
+  /// The counts are incomplete until this node has reported for, or left at, this epoch.
   void expect(const NodeEpoch& node);
   void record(const NodeReport& report);
   void forget(const NodeEpoch& node);
-
-  /// Counts the node as holding a slot until it answers, or the grant is revoked.
+  /// Counts a waiting node as holding a slot, until it answers.
   void grant(const std::string& uid);
-  void revoke(const std::string& uid);
-
-  /// Whether the node waits, the count is complete, and both budgets have room for it.
-  bool admits(const std::string& uid) const;
-  /// The first node in name order that it admits, or null.
-  const NodeReport* next() const;
-  /// Which budget is full, for people. It holds no count that changes during a rollout.
-  std::string shortage() const;
 
   const DriverViewPtr& driver() const { return driver_; }
   bool complete() const { return driver_ && awaited_.empty(); }
-  bool quiet() const { return complete() && exposed_ == 0; }
+  /// Whether it is certain that no restart in place is between its old pod and its new one.
+  bool no_workload_exposed() const { return complete() && exposed_ == 0; }
   const NodeCounts& counts() const { return counts_; }
+  /// The nodes that need an upgrade, or are in one.
+  std::int64_t remaining() const { return remaining_; }
   const Queue& queue() const { return queue_; }
   const std::unordered_map<std::string, Entry>& entries() const { return entries_; }  // by UID
+  /// Null if the node has not reported.
+  const Entry* find(const std::string& uid) const;
+  /// The PodDisruptionBudgets that refuse evictions, and on how many nodes.
+  const std::map<std::string, std::int64_t>& refusing_pdbs() const { return refusing_pdbs_; }
+
   std::int64_t unavailable_allowed() const;
   std::int64_t slots_allowed() const;
   std::int64_t slots_free() const;  // for nodes that are in service
 
  private:
   void count(const Entry& entry, int sign);
-  void set_granted(const std::string& uid, bool granted);
-  void answered(const std::string& uid, std::uint64_t epoch);
-  bool has_slot() const;
+  void stop_awaiting(const std::string& uid, std::uint64_t epoch);
 
   DriverViewPtr driver_;
   std::unordered_map<std::string, Entry> entries_;
   std::unordered_map<std::string, std::uint64_t> awaited_;
   Queue queue_;
-  Queue cordoned_queue_;
   NodeCounts counts_;
+  std::int64_t remaining_ = 0;
   std::int64_t exposed_ = 0;
+  std::map<std::string, std::int64_t> refusing_pdbs_;
 };
 
 }  // namespace gpufleet::rules

@@ -3,10 +3,19 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
-#include "rules/model/event.hpp"
+#include "rules/model/enum_names.hpp"
 
 namespace gpufleet::rules {
 namespace {
+
+constexpr EnumNames<StatusState, 4> status_state_names{{"ready", "notReady", "disabled", "ignored"}};
+constexpr EnumNames<StatusReason, 8> status_reason_names{{"Reconciled", "ReconcileFailed", "ConflictingNodeSelector",
+                                                          "DriverNotReady", "OperandNotReady", "RolledBack",
+                                                          "NoGPUNodes", "NFDLabelsMissing"}};
+
+std::string condition_message(const DriverStatus& driver) {
+  return abridge(driver.message, 4000);
+}
 
 std::string describe_rollout(const NodeCounts& counts, const std::string& blocked) {
   std::string text = fmt::format("{} of {} nodes are up to date", counts.settled, counts.expected);
@@ -21,8 +30,8 @@ Json condition(const char* type, bool holds, const DriverStatus& driver, const c
                WallTime now) {
   Json made = {{"type", type},
                {"status", holds ? "True" : "False"},
-               {"reason", holds ? driver.reason : otherwise},
-               {"message", holds ? abridge(driver.message, 4000) : ""},
+               {"reason", holds ? name_of(driver.reason) : otherwise},
+               {"message", holds ? condition_message(driver) : ""},
                {"lastTransitionTime", format_time(now)}};
   for (const Json& earlier : at(before, {"conditions"})) {
     const std::string since = text_at(earlier, {"lastTransitionTime"});
@@ -35,29 +44,37 @@ Json condition(const char* type, bool holds, const DriverStatus& driver, const c
 
 }  // namespace
 
-std::optional<DriverStatus> driver_status(const DriverFindings& plan, const Progress& progress) {
-  if (plan.undecided || (plan.view && plan.view != progress.view)) return std::nullopt;
-  DriverStatus driver{plan.state, plan.reason, plan.message};
-  driver.error = plan.reason == "ReconcileFailed" || plan.reason == "ConflictingNodeSelector";
-  if (plan.view) driver.counts = progress.counts;
-  if (!plan.view || !plan.state.empty()) return driver;
+std::string_view name_of(StatusState state) {
+  return status_state_names[state];
+}
+
+std::string_view name_of(StatusReason reason) {
+  return status_reason_names[reason];
+}
+
+std::optional<DriverStatus> driver_status(const DriverFindings& findings, const Progress& progress) {
+  if (findings.undecided || (findings.view && findings.view != progress.view)) return std::nullopt;
+  DriverStatus driver{findings.state.value_or(StatusState::not_ready), findings.reason, findings.message};
+  if (findings.view) driver.counts = progress.counts;
+  if (!findings.view || findings.state) return driver;
 
   const NodeCounts& counts = progress.counts;
-  const bool ready = plan.waiting.empty() && counts.settled == counts.expected && !plan.view->rolled_back;
-  const char* not_ready = plan.source->kind == cluster_policies ? "OperandNotReady" : "DriverNotReady";
-  driver.state = ready ? "ready" : "notReady";
-  driver.reason = ready ? "Reconciled" : not_ready;
-  if (plan.view->rolled_back) driver.reason = "RolledBack";
+  const bool ready = findings.waiting.empty() && counts.settled == counts.expected && !findings.view->rolled_back;
+  const StatusReason not_ready =
+      findings.source->kind == cluster_policies ? StatusReason::operand_not_ready : StatusReason::driver_not_ready;
+  driver.state = ready ? StatusState::ready : StatusState::not_ready;
+  driver.reason = ready ? StatusReason::reconciled : not_ready;
+  if (findings.view->rolled_back) driver.reason = StatusReason::rolled_back;
   driver.message = describe_rollout(counts, progress.blocked);
-  if (!plan.waiting.empty()) driver.message += "; " + plan.waiting;
-  if (plan.view->rolled_back) driver.message += "; a RolloutPolicy has rolled this spec back, until it is changed";
+  if (!findings.waiting.empty()) driver.message += "; " + findings.waiting;
+  if (findings.view->rolled_back) driver.message += "; a RolloutPolicy has rolled this spec back, until it is changed";
   return driver;
 }
 
 Json status_json(const DriverStatus& driver, const Object& source, const Json& before,
                  const std::string& namespace_name, WallTime now) {
-  const bool ready = driver.state == "ready";
-  Json status = {{"state", driver.state},
+  const bool ready = driver.state == StatusState::ready;
+  Json status = {{"state", name_of(driver.state)},
                  {"namespace", namespace_name},
                  {"observedGeneration", source.generation},
                  {"nodes", nullptr},
@@ -74,6 +91,12 @@ Json status_json(const DriverStatus& driver, const Object& source, const Json& b
   }
   status["nodes"] = {{"total", driver.counts->total}, {"upToDate", driver.counts->settled}, {"byState", by_state}};
   return status;
+}
+
+bool is_new_error(const DriverStatus& driver, const Json& live) {
+  const Json& conditions = at(live, {"conditions"});
+  const auto says_it = [&](const Json& stored) { return text_at(stored, {"message"}) == condition_message(driver); };
+  return driver.is_error() && std::none_of(conditions.begin(), conditions.end(), says_it);
 }
 
 bool status_agrees(const Json& wanted, const Json& live) {

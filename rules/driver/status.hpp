@@ -5,13 +5,31 @@
 
 namespace gpufleet::rules {
 
+/// status.state of an NVIDIADriver or ClusterPolicy.
+enum class StatusState { ready, not_ready, disabled, ignored };
+
+/// The reason of its conditions.
+enum class StatusReason {
+  reconciled,
+  reconcile_failed,
+  conflicting_node_selector,
+  driver_not_ready,
+  operand_not_ready,
+  rolled_back,
+  no_gpu_nodes,
+  nfd_labels_missing,
+};
+
+std::string_view name_of(StatusState state);
+std::string_view name_of(StatusReason reason);
+
 /// What the fleet-wide rules know of one NVIDIADriver or ClusterPolicy.
 struct DriverFindings {
   ObjectPtr source;
   DriverViewPtr view;  // null if it serves no nodes
   /// Set if the state does not depend on its nodes: ignored, disabled, an error, or a ClusterPolicy with no driver.
-  std::string state;
-  std::string reason;
+  std::optional<StatusState> state;
+  StatusReason reason = StatusReason::reconciled;
   std::string message;
   std::string waiting;                // a DaemonSet that is not yet as wanted
   bool undecided = false;             // other drivers have yet to report
@@ -19,7 +37,7 @@ struct DriverFindings {
   bool operator==(const DriverFindings&) const = default;
 };
 
-/// What a driver's ledger knows, once it is complete.
+/// What a driver's upgrade actor knows, once every node has reported.
 struct Progress {
   DriverViewPtr view;
   NodeCounts counts;
@@ -28,20 +46,27 @@ struct Progress {
 };
 
 struct DriverStatus {
-  std::string state;
-  std::string reason;
+  StatusState state = StatusState::not_ready;
+  StatusReason reason = StatusReason::reconciled;
   std::string message;
-  bool error = false;  // a person must mend it
   std::optional<NodeCounts> counts;
+
+  /// Whether a person must mend something.
+  bool is_error() const {
+    return reason == StatusReason::reconcile_failed || reason == StatusReason::conflicting_node_selector;
+  }
   bool operator==(const DriverStatus&) const = default;
 };
 
 /// Unset while too little is known.
-std::optional<DriverStatus> driver_status(const DriverFindings& plan, const Progress& progress);
+std::optional<DriverStatus> driver_status(const DriverFindings& findings, const Progress& progress);
 
 /// The status to store. A condition that has not changed keeps its time from `before`.
 Json status_json(const DriverStatus& driver, const Object& source, const Json& before,
                  const std::string& namespace_name, WallTime now);
+
+/// Whether it is an error that the stored status `live` does not have yet.
+bool is_new_error(const DriverStatus& driver, const Json& live);
 
 /// Whether `live` says the same. Fields that upstream's CRDs drop count only if `live` has them.
 bool status_agrees(const Json& wanted, const Json& live);

@@ -21,7 +21,7 @@ SpecHash spec_hash_of(const Driver& driver) {
   return SpecHash(fingerprint(specs));
 }
 
-void conclude(DriverFindings& plan, const char* state, const char* reason, std::string message) {
+void conclude(DriverFindings& plan, StatusState state, StatusReason reason, std::string message) {
   plan.state = state;
   plan.reason = reason;
   plan.message = std::move(message);
@@ -144,12 +144,15 @@ bool Fleet::State::refresh_driver_views() {
 }
 
 void Fleet::State::plan_cluster_policy(DriverFindings& plan) {
-  if (settings.mode == Mode::disabled) return conclude(plan, "ready", "Reconciled", how_to_remove_drivers);
-  if (!summary.conflict.message.empty()) return conclude(plan, "notReady", "ReconcileFailed", summary.conflict.message);
-  if (summary.gpu_nodes == 0 && plan.state.empty()) {
+  if (settings.mode == Mode::disabled)
+    return conclude(plan, StatusState::ready, StatusReason::reconciled, how_to_remove_drivers);
+  if (!summary.conflict.message.empty())
+    return conclude(plan, StatusState::not_ready, StatusReason::reconcile_failed, summary.conflict.message);
+  if (summary.gpu_nodes == 0 && !plan.state) {
     return summary.has_feature_labels
-               ? conclude(plan, "ready", "NoGPUNodes", "no node has an NVIDIA GPU")
-               : conclude(plan, "ready", "NFDLabelsMissing", "no node has the labels of Node Feature Discovery");
+               ? conclude(plan, StatusState::ready, StatusReason::no_gpu_nodes, "no node has an NVIDIA GPU")
+               : conclude(plan, StatusState::ready, StatusReason::nfd_labels_missing,
+                          "no node has the labels of Node Feature Discovery");
   }
   if (settings.mode == Mode::cluster_policy) return;
 
@@ -159,10 +162,10 @@ void Fleet::State::plan_cluster_policy(DriverFindings& plan) {
     if (entry->ready == false) unready.emplace_back(entry->driver.id);
   }
   if (!unready.empty()) {
-    return conclude(plan, "notReady", "OperandNotReady",
+    return conclude(plan, StatusState::not_ready, StatusReason::operand_not_ready,
                     fmt::format("NVIDIADrivers not ready: {}", fmt::join(unready, ", ")));
   }
-  conclude(plan, "ready", "Reconciled",
+  conclude(plan, StatusState::ready, StatusReason::reconciled,
            summary.unowned_nodes == 0
                ? "every NVIDIADriver is ready"
                : fmt::format("no NVIDIADriver matches {} of the GPU nodes; any driver on them stays",
@@ -173,7 +176,7 @@ DriverFindings Fleet::State::plan_driver(const ObjectPtr& source) {
   DriverFindings plan{.source = source};
   const bool is_policy = source->kind == cluster_policies;
   if (is_policy && source->uid != cluster_policy->uid) {
-    conclude(plan, "ignored", "Reconciled",
+    conclude(plan, StatusState::ignored, StatusReason::reconciled,
              fmt::format("the older ClusterPolicy {} is in force", cluster_policy->name));
     return plan;
   }
@@ -187,12 +190,12 @@ DriverFindings Fleet::State::plan_driver(const ObjectPtr& source) {
     const auto conflict = summary.conflict.involved.find(entry.driver.id);
     const std::string& problem = entry.view->hold.empty() ? entry.pool_problem : entry.view->hold;
     if (conflict != summary.conflict.involved.end()) {
-      conclude(plan, "notReady", "ConflictingNodeSelector", conflict->second);
+      conclude(plan, StatusState::not_ready, StatusReason::conflicting_node_selector, conflict->second);
     } else if (!problem.empty()) {
-      conclude(plan, "notReady", "ReconcileFailed", problem);
+      conclude(plan, StatusState::not_ready, StatusReason::reconcile_failed, problem);
     }
   } else if (!is_policy) {
-    conclude(plan, "disabled", "Reconciled",
+    conclude(plan, StatusState::disabled, StatusReason::reconciled,
              settings.mode == Mode::disabled
                  ? fmt::format("in ClusterPolicy {}, {}", cluster_policy->name, how_to_remove_drivers)
                  : fmt::format("ClusterPolicy {} does not set spec.driver.useNvidiaDriverCRD", cluster_policy->name));

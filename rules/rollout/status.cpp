@@ -4,8 +4,16 @@
 
 #include <algorithm>
 
+#include "rules/model/enum_names.hpp"
+
 namespace gpufleet::rules::rollout {
 namespace {
+
+constexpr EnumNames<BlockReason, 12> reason_names{{"Unknown", "InvalidPolicy", "Halted", "RolledBack", "Paused",
+                                                   "Soaking", "AwaitingApproval", "OutsideWindow", "Budget", "Topology",
+                                                   "ProtectedWorkload", "DisruptionBudget"}};
+constexpr EnumNames<RolloutPhase, 8> phase_names{
+    {"Invalid", "Halted", "RollingBack", "RolledBack", "Progressing", "Waiting", "Idle", ""}};
 
 void put_time(Json& object, const char* key, const std::optional<WallTime>& time) {
   if (time) object[key] = format_time(*time);
@@ -39,44 +47,44 @@ RolloutCounts read_counts(const Json& nodes) {
 }
 
 Json driver_entry_json(const DriverRolloutStatus& driver) {
-  const RolloutProgress& record = driver.record;
+  const RolloutProgress& progress = driver.progress;
   Json entry{{"name", driver.name},
-             {"uid", record.driver_uid},
+             {"uid", progress.driver_uid},
              {"version", driver.version},
-             {"revision", record.spec_hash.text()},
-             {"phase", driver.phase},
-             {"round", record.round},
-             {"stage", record.stage},
+             {"revision", progress.spec_hash.text()},
+             {"phase", name_of(driver.phase)},
+             {"round", progress.round},
+             {"stage", progress.stage},
              {"stages", driver.stages},
-             {"upgradedNodes", record.upgraded},
-             {"rolloutNodes", record.total},
+             {"upgradedNodes", progress.upgraded},
+             {"rolloutNodes", progress.total},
              {"nodes", counts_json(driver.nodes)}};
-  put_time(entry, "stageEndedAt", record.stage_ended);
-  put_time(entry, "progressedAt", record.progressed);
+  put_time(entry, "stageEndedAt", progress.stage_ended);
+  put_time(entry, "progressedAt", progress.progressed);
   put_time(entry, "soakUntil", driver.soak_until);
   put_time(entry, "estimatedFinish", driver.estimated_finish);
   put_text(entry, "approval", driver.approval);
-  if (record.node_seconds > 0) entry["secondsPerNode"] = record.node_seconds;
-  if (record.halted_at > 0) entry["haltedAtFailures"] = record.halted_at;
-  if (record.roll_back) entry["rollback"] = true;
+  if (progress.node_seconds > 0) entry["secondsPerNode"] = progress.node_seconds;
+  if (progress.halted_at > 0) entry["haltedAtFailures"] = progress.halted_at;
+  if (progress.roll_back) entry["rollback"] = true;
   return entry;
 }
 
 DriverRolloutStatus read_driver_entry(const Json& entry) {
   return {.name = text_at(entry, {"name"}),
           .version = text_at(entry, {"version"}),
-          .phase = text_at(entry, {"phase"}),
-          .record = {.driver_uid = text_at(entry, {"uid"}),
-                     .spec_hash = SpecHash(text_at(entry, {"revision"})),
-                     .round = count_at(entry, "round"),
-                     .stage = count_at(entry, "stage"),
-                     .upgraded = count_at(entry, "upgradedNodes"),
-                     .total = count_at(entry, "rolloutNodes"),
-                     .stage_ended = time_at(entry, "stageEndedAt"),
-                     .progressed = time_at(entry, "progressedAt"),
-                     .node_seconds = count_at(entry, "secondsPerNode"),
-                     .halted_at = count_at(entry, "haltedAtFailures"),
-                     .roll_back = flag_at(entry, {"rollback"})},
+          .phase = phase_names.parse(text_at(entry, {"phase"}), RolloutPhase::unknown),
+          .progress = {.driver_uid = text_at(entry, {"uid"}),
+                       .spec_hash = SpecHash(text_at(entry, {"revision"})),
+                       .round = count_at(entry, "round"),
+                       .stage = count_at(entry, "stage"),
+                       .upgraded = count_at(entry, "upgradedNodes"),
+                       .total = count_at(entry, "rolloutNodes"),
+                       .stage_ended = time_at(entry, "stageEndedAt"),
+                       .progressed = time_at(entry, "progressedAt"),
+                       .node_seconds = count_at(entry, "secondsPerNode"),
+                       .halted_at = count_at(entry, "haltedAtFailures"),
+                       .roll_back = flag_at(entry, {"rollback"})},
           .stages = count_at(entry, "stages"),
           .nodes = read_counts(at(entry, {"nodes"})),
           .soak_until = time_at(entry, "soakUntil"),
@@ -84,7 +92,21 @@ DriverRolloutStatus read_driver_entry(const Json& entry) {
           .estimated_finish = time_at(entry, "estimatedFinish")};
 }
 
+Json replacing_patch(const Json& live, Json wanted) {
+  if (!live.is_object() || !wanted.is_object()) return wanted;
+  for (const auto& item : live.items()) wanted[item.key()] = replacing_patch(item.value(), wanted[item.key()]);
+  return wanted;
+}
+
 }  // namespace
+
+std::string_view name_of(BlockReason reason) {
+  return reason_names[reason];
+}
+
+std::string_view name_of(RolloutPhase phase) {
+  return phase_names[phase];
+}
 
 const DriverRolloutStatus* PolicyStatus::driver(std::string_view name) const {
   const auto found = std::find_if(drivers.begin(), drivers.end(), [&](const auto& it) { return it.name == name; });
@@ -93,7 +115,7 @@ const DriverRolloutStatus* PolicyStatus::driver(std::string_view name) const {
 
 Json policy_status_json(const PolicyStatus& status) {
   Json json{{"observedGeneration", status.observed_generation},
-            {"phase", status.phase},
+            {"phase", name_of(status.phase)},
             {"nodes", counts_json(status.nodes)},
             {"states", status.states},
             {"blockedBy", Json::array()},
@@ -101,7 +123,7 @@ Json policy_status_json(const PolicyStatus& status) {
   put_text(json, "stage", status.stage);
   put_time(json, "estimatedFinish", status.estimated_finish);
   for (const auto& block : status.blocked_by) {
-    Json entry{{"reason", block.reason}, {"message", block.message}, {"nodes", block.nodes}};
+    Json entry{{"reason", name_of(block.reason)}, {"message", block.message}, {"nodes", block.nodes}};
     put_text(entry, "driver", block.driver);
     json["blockedBy"].push_back(std::move(entry));
   }
@@ -109,17 +131,23 @@ Json policy_status_json(const PolicyStatus& status) {
   return json;
 }
 
+Json status_patch(const Json& live, const Json& wanted, const LastStatusWrite& last) {
+  if (wanted == live || (wanted == last.sent && live == last.stored)) return nullptr;
+  return replacing_patch(live, wanted);
+}
+
 PolicyStatus read_policy_status(const Json& status) {
   PolicyStatus read;
   read.observed_generation = number_at(status, {"observedGeneration"});
-  read.phase = text_at(status, {"phase"});
+  read.phase = phase_names.parse(text_at(status, {"phase"}), RolloutPhase::unknown);
   read.stage = text_at(status, {"stage"});
   read.nodes = read_counts(at(status, {"nodes"}));
   read.estimated_finish = time_at(status, "estimatedFinish");
   for (const auto& state : at(status, {"states"}).items()) read.states[state.key()] = number_at(state.value(), {});
   for (const Json& block : at(status, {"blockedBy"})) {
-    read.blocked_by.push_back({text_at(block, {"driver"}), text_at(block, {"reason"}), text_at(block, {"message"}),
-                               count_at(block, "nodes")});
+    read.blocked_by.push_back({text_at(block, {"driver"}),
+                               reason_names.parse(text_at(block, {"reason"}), BlockReason::unknown),
+                               text_at(block, {"message"}), count_at(block, "nodes")});
   }
   for (const Json& entry : at(status, {"drivers"})) read.drivers.push_back(read_driver_entry(entry));
   return read;
@@ -129,8 +157,8 @@ std::string approval_key(const std::string& driver) {
   return "approved.gpufleet.io/" + driver;
 }
 
-std::string approval_value(const RolloutProgress& record) {
-  return fmt::format("{}.{}.{}", record.spec_hash.text(), record.round, record.stage);
+std::string approval_value(const RolloutProgress& progress) {
+  return fmt::format("{}.{}.{}", progress.spec_hash.text(), progress.round, progress.stage);
 }
 
 Result<Json> approval_patch(const Object& policy, const std::string& driver) {

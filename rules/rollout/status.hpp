@@ -6,34 +6,41 @@
 
 namespace gpufleet::rules::rollout {
 
-namespace reason {
-inline constexpr const char* invalid_policy = "InvalidPolicy";
-inline constexpr const char* halted = "Halted";
-inline constexpr const char* rolled_back = "RolledBack";
-inline constexpr const char* paused = "Paused";
-inline constexpr const char* soaking = "Soaking";
-inline constexpr const char* awaiting_approval = "AwaitingApproval";
-inline constexpr const char* outside_window = "OutsideWindow";
-inline constexpr const char* budget = "Budget";
-inline constexpr const char* topology = "Topology";
-inline constexpr const char* protected_workload = "ProtectedWorkload";
-inline constexpr const char* disruption_budget = "DisruptionBudget";
-}  // namespace reason
+/// Why nodes wait.
+enum class BlockReason {
+  unknown,  // a reason that a later release has stored
+  invalid_policy,
+  halted,
+  rolled_back,
+  paused,
+  soaking,
+  awaiting_approval,
+  outside_window,
+  budget,
+  topology,
+  protected_workload,
+  disruption_budget,
+};
 
-namespace phase {
-inline constexpr const char* invalid = "Invalid";
-inline constexpr const char* halted = "Halted";
-inline constexpr const char* rolling_back = "RollingBack";
-inline constexpr const char* rolled_back = "RolledBack";
-inline constexpr const char* progressing = "Progressing";  // some node holds a slot
-inline constexpr const char* waiting = "Waiting";          // some need an upgrade, and none holds a slot
-inline constexpr const char* idle = "Idle";                // none needs an upgrade
-}  // namespace phase
+/// The most pressing comes first.
+enum class RolloutPhase {
+  invalid,
+  halted,
+  rolling_back,
+  rolled_back,
+  progressing,  // some node holds a slot
+  waiting,      // some need an upgrade, and none holds a slot
+  idle,         // none needs an upgrade
+  unknown,      // no status has been written
+};
+
+std::string_view name_of(BlockReason reason);
+std::string_view name_of(RolloutPhase phase);
 
 /// One entry of status.blockedBy.
 struct Block {
   std::string driver;  // empty for InvalidPolicy
-  std::string reason;
+  BlockReason reason = BlockReason::unknown;
   std::string message;
   std::int64_t nodes = 0;
   bool operator==(const Block&) const = default;
@@ -43,7 +50,7 @@ struct Block {
 struct RolloutProgress {
   std::string driver_uid;
   SpecHash spec_hash;
-  std::int64_t round = 0;     // counts the driver's rollouts, for one revision can have several
+  std::int64_t round = 0;     // counts the driver's rollouts, since one spec can have several
   std::int64_t stage = 0;     // from one, and one past the policy's last for the rest; zero if none is under way
   std::int64_t upgraded = 0;  // nodes that this rollout took through an upgrade
   std::int64_t total = 0;     // those, and the ones that still need it
@@ -67,8 +74,8 @@ struct RolloutCounts {
 struct DriverRolloutStatus {
   std::string name;
   std::string version;
-  std::string phase;
-  RolloutProgress record;
+  RolloutPhase phase = RolloutPhase::unknown;
+  RolloutProgress progress;
   std::int64_t stages = 0;  // the policy's, and one for the rest
   RolloutCounts nodes;
   std::optional<WallTime> soak_until;
@@ -79,7 +86,7 @@ struct DriverRolloutStatus {
 
 struct PolicyStatus {
   std::int64_t observed_generation = 0;
-  std::string phase;  // of its drivers' phases, the first in the list above
+  RolloutPhase phase = RolloutPhase::unknown;  // the most pressing of its drivers'
   std::string stage;  // "1/3", of the driver that is least far; empty if no rollout is under way
   RolloutCounts nodes;
   std::map<std::string, std::int64_t> states;  // by upgrade state, without zeros
@@ -93,13 +100,21 @@ struct PolicyStatus {
 };
 
 Json policy_status_json(const PolicyStatus& status);
+/// The last status that was written, and what the server kept of it.
+struct LastStatusWrite {
+  Json sent;
+  Json stored;
+};
+/// The merge patch that turns the status `live` into exactly `wanted`. It is null if they agree, or if the last write
+/// has shown that the CRD drops the difference.
+Json status_patch(const Json& live, const Json& wanted, const LastStatusWrite& last);
 /// From the value of `status`. What is missing or malformed reads as empty.
 PolicyStatus read_policy_status(const Json& status);
 
 /// The annotation on a policy that approves a stage of this driver: "approved.gpufleet.io/DRIVER".
 std::string approval_key(const std::string& driver);
-/// Its value for the record's stage, "REVISION.ROUND.STAGE", which approves no other stage and no later rollout.
-std::string approval_value(const RolloutProgress& record);
+/// Its value for the present stage, "SPECHASH.ROUND.STAGE", which approves no other stage and no later rollout.
+std::string approval_value(const RolloutProgress& progress);
 /// The merge patch for the policy that approves each stage which, by its status, has ended and needs approval: that of
 /// one driver, or of all if `driver` is empty. It fails if there is none.
 Result<Json> approval_patch(const Object& policy, const std::string& driver = {});

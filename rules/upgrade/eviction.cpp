@@ -67,16 +67,6 @@ std::vector<WorkloadPtr> jobs_to_wait_for(const std::vector<WorkloadPtr>& worklo
                     [&](const Workload& pod) { return pod.phase != Phase::finished && selector.matches(pod.labels); });
 }
 
-std::string budget_named_in(std::string_view status) {
-  constexpr std::string_view lead = "The disruption budget ";
-  const Json parsed = Json::parse(status, nullptr, false);
-  for (const Json& cause : at(parsed, {"details", "causes"})) {
-    const std::string message = text_at(cause, {"message"});
-    if (message.starts_with(lead)) return message.substr(lead.size(), message.find(' ', lead.size()) - lead.size());
-  }
-  return "";
-}
-
 std::string name_pods(const std::vector<WorkloadPtr>& pods) {
   if (pods.empty()) return "no pod";
   const std::string first = fmt::format("pod {}/{}", pods.front()->namespace_name, pods.front()->name);

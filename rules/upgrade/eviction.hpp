@@ -16,9 +16,6 @@ Clearance pods_to_drain(const std::vector<WorkloadPtr>& workloads, const Upgrade
 /// The Running and Pending pods that match, in name order.
 std::vector<WorkloadPtr> jobs_to_wait_for(const std::vector<WorkloadPtr>& workloads, const Selector& selector);
 
-/// The PodDisruptionBudget that the body of a refused eviction names, or nothing.
-std::string budget_named_in(std::string_view status);
-
 /// "pod jobs/train", or "pod jobs/train and 2 more".
 std::string name_pods(const std::vector<WorkloadPtr>& pods);
 

@@ -43,8 +43,8 @@ void NodeEdit::set_reason(std::string_view reason) {
   set_annotation(annotation::reason, abridge(reason));
 }
 
-Json NodeEdit::patch() const {
-  Json patch = {{"metadata", {{"resourceVersion", std::to_string(version_)}}}};
+Json NodeEdit::patch(std::uint64_t version) const {
+  Json patch = {{"metadata", {{"resourceVersion", std::to_string(version)}}}};
   for (const auto& [key, value] : labels_) patch["metadata"]["labels"][key] = value.empty() ? Json() : Json(value);
   for (const auto& [key, value] : annotations_) {
     patch["metadata"]["annotations"][key] = value.empty() ? Json() : Json(value);

@@ -8,8 +8,7 @@ namespace gpufleet::rules {
 /// Changes to a Node, gathered into one write. Reading shows the node as it will be. An empty value removes a key.
 class NodeEdit {
  public:
-  explicit NodeEdit(NodePtr node)
-      : node_(std::move(node)), version_(node_->version), unschedulable_(node_->unschedulable) {}
+  explicit NodeEdit(NodePtr node) : node_(std::move(node)), unschedulable_(node_->unschedulable) {}
 
   std::string_view label(std::string_view key) const { return read(labels_, node_->labels, key); }
   std::string_view annotation(std::string_view key) const { return read(annotations_, node_->annotations, key); }
@@ -26,9 +25,8 @@ class NodeEdit {
   void set_reason(std::string_view reason);
 
   bool empty() const { return labels_.empty() && annotations_.empty() && unschedulable_ == node_->unschedulable; }
-  std::uint64_t version() const { return version_; }
-  /// A merge patch that applies only to the version that was read.
-  Json patch() const;
+  /// A merge patch that applies only to this version, at which the node must be as it was read.
+  Json patch(std::uint64_t version) const;
   /// The node after the patch.
   Node applied() const;
 
@@ -37,7 +35,6 @@ class NodeEdit {
   static void write(StringMap& changes, const Labels& stored, std::string_view key, std::string_view value);
 
   NodePtr node_;
-  std::uint64_t version_;
   StringMap labels_;
   StringMap annotations_;
   bool unschedulable_;

@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "rules/model/names.hpp"
 #include "rules/model/upgrade_record.hpp"
+#include "rules/takeover/node_requeued.hpp"
 #include "rules/upgrade/need.hpp"
 #include "rules/upgrade/node_labels.hpp"
 #include "rules/upgrade/state_machine.hpp"
@@ -16,12 +17,12 @@ bool upgrades_automatically(const Assignment& assignment) {
   return assignment.driver && assignment.driver->policy.auto_upgrade;
 }
 
-bool is_real(Need need) {
+bool is_known_need(Need need) {
   return need != Need::none && need != Need::unknown;
 }
 
 /// Why a node that needs an upgrade may not even ask for a slot.
-std::string obstacle(const NodeFacts& facts, Need need) {
+std::string why_ineligible(const NodeFacts& facts, Need need) {
   const Assignment& assignment = facts.assignment;
   if (facts.node->labels.is_true(label::upgrade_skip))
     return fmt::format("skipped by the label {}", label::upgrade_skip);
@@ -46,7 +47,7 @@ bool runs_a_driver(const std::vector<WorkloadPtr>& workloads, bool pending_count
   });
 }
 
-/// Whether taking its seat changes a label that some DaemonSet may select.
+/// Whether giving it the labels of its assignment would change one that some DaemonSet may select.
 bool labels_name_another_pool(const Labels& labels, const Assignment& assignment) {
   const auto differs = [&](const char* key, std::string_view wanted) {
     return !labels.get(key).empty() && labels.get(key) != wanted;
@@ -64,11 +65,12 @@ void assign_labels(NodeStep& step, const NodeFacts& facts, const NodeContext& co
   const bool pending_counts = upgrades_automatically(assignment) || (pod && pod->daemon_set_uid.empty());
   const bool occupied = pod && pod->scheduled && !pod->deleting && (pending_counts || pod->phase != Phase::pending);
   const Platform served = Platform::from_text(facts.node->annotations.get(annotation::platform));
-  const bool outgrown = served.excludes(Platform::of_node(facts.node->labels)) && assignment.pool &&
-                        !assignment.leave_unchanged && (!assignment.running || assignment.running->selects_on_pool);
-  if (occupied && !outgrown) return keep_pool_labels(step.edit, assignment, *pod);
+  const bool rebooted_into_another_platform = served.excludes(Platform::of_node(facts.node->labels)) &&
+                                              assignment.pool && !assignment.leave_unchanged &&
+                                              (!assignment.running || assignment.running->selects_on_pool);
+  if (occupied && !rebooted_into_another_platform) return keep_pool_labels(step.edit, assignment, *pod);
   if (assignment.leave_unchanged) return;
-  if (!outgrown && labels_name_another_pool(facts.node->labels, assignment)) {
+  if (!rebooted_into_another_platform && labels_name_another_pool(facts.node->labels, assignment)) {
     // The pod watch may be behind, and a pod that it has not shown yet would be ended by the move.
     step.read = PodRead::fresh;
     if (context.workloads == nullptr || context.workloads_read != PodRead::fresh) return;
@@ -78,15 +80,7 @@ void assign_labels(NodeStep& step, const NodeFacts& facts, const NodeContext& co
   set_pool_labels(step.edit, assignment);
 }
 
-/// People retry a node under upstream by removing its state or setting upgrade-required. It still has our cordon, and
-/// so its slot.
-bool was_requeued_by_hand(const Node& node) {
-  const UpgradeState state = node.upgrade_state();
-  return node.unschedulable && node.annotations.has(annotation::upgrade) &&
-         (state == UpgradeState::required || state == UpgradeState::none);
-}
-
-void await_answer(NodeStep& step, const NodeFacts& facts, const NodeContext& context) {
+void wait_until_need_is_known(NodeStep& step, const NodeFacts& facts, const NodeContext& context) {
   if (step.edit.state() != UpgradeState::required) return;
   step.undecided = true;
   if (context.undecided_for < undecided_patience) {
@@ -99,7 +93,7 @@ void await_answer(NodeStep& step, const NodeFacts& facts, const NodeContext& con
   step.event = Event{true, "DriverUpgradeDeferred", reason};
 }
 
-void rest(NodeStep& step, const NodeFacts& facts) {
+void mark_up_to_date(NodeStep& step, const NodeFacts& facts) {
   const Assignment& assignment = facts.assignment;
   const PodPtr pod = driver_pod(facts);
   const bool queued = step.edit.state() == UpgradeState::required;
@@ -112,23 +106,23 @@ void rest(NodeStep& step, const NodeFacts& facts) {
   step.edit.set_reason(assignment.pool_problem);
 }
 
-void queue(NodeStep& step, const NodeFacts& facts, const NodeContext& context) {
+void queue_or_start(NodeStep& step, const NodeFacts& facts, const NodeContext& context) {
   const Need need = upgrade_need(facts);
   if (!upgrades_automatically(facts.assignment)) {
-    // With no driver to say otherwise, a node that stays keeps the record of its last upgrade.
-    const bool keeps_record =
+    // With no driver to say otherwise, a node that is left unchanged keeps its upgrade-done.
+    const bool stays_done =
         !facts.assignment.driver && facts.assignment.leave_unchanged && step.edit.state() == UpgradeState::done;
-    if (!keeps_record) step.edit.set_state(UpgradeState::none);
+    if (!stays_done) step.edit.set_state(UpgradeState::none);
     if (need == Need::unknown) return;
-    step.edit.set_reason(is_real(need) && facts.assignment.driver
+    step.edit.set_reason(is_known_need(need) && facts.assignment.driver
                              ? fmt::format("{}, but autoUpgrade is off: delete the pod to go ahead", describe(need))
                              : facts.assignment.pool_problem);
     return;
   }
-  if (need == Need::none) return rest(step, facts);
-  if (need == Need::unknown) return await_answer(step, facts, context);
+  if (need == Need::none) return mark_up_to_date(step, facts);
+  if (need == Need::unknown) return wait_until_need_is_known(step, facts, context);
 
-  std::string reason = obstacle(facts, need);
+  std::string reason = why_ineligible(facts, need);
   if (reason.empty() && context.granted) return admit(step, facts, context);
   if (reason.empty()) reason = context.queue_reason;
   if (reason.empty()) return;  // a slot may be on its way, which saves this write
@@ -149,13 +143,17 @@ NodeStep next_step(const NodeFacts& facts, const NodeContext& context) {
     assign_labels(step, facts, context);
     step.edit.set_annotation(annotation::upgrade, "");
     step.edit.set_annotation(annotation::retry, "");
-    queue(step, facts, context);
+    queue_or_start(step, facts, context);
   }
   label_operands(step.edit, facts);
-  // Without this annotation the driver manager evicts and uncordons by itself, so it stays until a flight ends.
+  // Without this annotation the driver manager evicts and uncordons by itself, so it stays until the upgrade ends.
   const bool managed = in_flight(step.edit.state()) || upgrades_automatically(facts.assignment);
   step.edit.set_annotation(annotation::upgrade_enabled, managed ? "true" : "");
   return step;
+}
+
+bool holds_slot(const Node& node) {
+  return in_flight(node.upgrade_state()) || was_requeued_by_hand(node);
 }
 
 NodeReport report_of(const NodeFacts& facts) {
@@ -166,14 +164,14 @@ NodeReport report_of(const NodeFacts& facts) {
   NodeReport report{.node = facts.node, .epoch = facts.epoch};
   report.state = node.upgrade_state();
   report.skipped = node.labels.is_true(label::upgrade_skip);
-  report.holds_slot = in_flight(report.state) || was_requeued_by_hand(node);
+  report.holds_slot = holds_slot(node);
   const bool needs_none = !assignment.pool && assignment.pool_problem.empty() && !pod && !report.holds_slot;
   report.expected = !report.skipped && !turned_off(facts) && !assignment.leave_unchanged && !needs_none;
   const bool automatic = upgrades_automatically(assignment);
   report.settled =
       need == Need::none && pod && pod->ready && (automatic ? report.state == UpgradeState::done : !report.holds_slot);
   if (!report.holds_slot) {
-    report.wants_slot = automatic && is_real(need) && obstacle(facts, need).empty();
+    report.wants_slot = automatic && is_known_need(need) && why_ineligible(facts, need).empty();
     report.in_place = report.wants_slot && can_restart_in_place(facts);
     return report;
   }

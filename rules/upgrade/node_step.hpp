@@ -50,6 +50,8 @@ inline constexpr std::chrono::seconds undecided_patience{15};
 
 NodeStep next_step(const NodeFacts& facts, const NodeContext& context);
 
+/// Whether the Node itself shows that it has a slot.
+bool holds_slot(const Node& node);
 /// The node as it is stored, with no regard to a write under way.
 NodeReport report_of(const NodeFacts& facts);
 

@@ -31,7 +31,7 @@ class Rollouts : public Fixture {
     lab::wait_until(reason + " for " + std::to_string(nodes) + " nodes", [&] {
       const auto blocks = status().blocked_by;
       return std::any_of(blocks.begin(), blocks.end(),
-                         [&](const auto& block) { return block.reason == reason && block.nodes == nodes; });
+                         [&](const auto& block) { return name_of(block.reason) == reason && block.nodes == nodes; });
     });
   }
 
@@ -71,7 +71,7 @@ TEST_F(Rollouts, CanariesWaitForApprovalAcrossARestartAndThenRacksGoOneAtATime) 
   wait_settled(nodes, lab::new_version);
   for (const auto& cordoned : record.cordon_sets()) EXPECT_EQ(cordoned.begin()->front(), cordoned.rbegin()->front());
   EXPECT_EQ(record.peak_cordoned(), 2U);
-  lab::wait_until("the status to be idle", [&] { return status().phase == "Idle"; });
+  lab::wait_until("the status to be idle", [&] { return status().phase == rules::rollout::RolloutPhase::idle; });
   EXPECT_EQ(status().states, (std::map<std::string, std::int64_t>{{"upgrade-done", 5}}));
   EXPECT_TRUE(status().blocked_by.empty() && status().stage.empty());
 }

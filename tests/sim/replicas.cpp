@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/check.hpp"
 #include "tests/sim/views.hpp"
 
 namespace gpufleet::sim {
@@ -44,7 +45,11 @@ void Replicas::follow_election(Process& process, bool leading) {
   actors::ControllerOptions options{operator_namespace, "registry.example/manager:1"};
   options.gateway.max_concurrency = max_concurrency_;
   options.gateway.open_writes = process.open_writes;
-  options.gateway.write_deadline = [&process] { return process.elector->write_deadline(); };
+  options.gateway.write_deadline = [this, &process] {
+    check(!std::exchange(run_.plants_failed_check, false), "nothing was planted");
+    return process.elector->write_deadline();
+  };
+  options.on_internal_error = [this](const std::string& what) { run_.violate("no internal error", what); };
   process.controller = std::make_unique<actors::Controller>(system_, process.link, metrics_, std::move(options));
 }
 

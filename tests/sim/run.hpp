@@ -66,6 +66,7 @@ class Run {
   std::string violation;
   std::vector<std::string> trace;
   std::uint64_t digest = 0;
+  bool plants_failed_check = false;
 
  private:
   struct Task {

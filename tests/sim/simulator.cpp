@@ -150,6 +150,7 @@ struct Simulator::State {
   TestingConfig config;
   caf::actor_system system{config};
   Tally tally;
+  bool plants_failed_check = false;
 };
 
 Simulator::Simulator() : state_(std::make_unique<State>()) {
@@ -162,16 +163,25 @@ Simulator::~Simulator() = default;
 Outcome Simulator::run(std::uint64_t seed, bool tracing) {
   Tally discarded;
   Run run(seed, tracing, tracing ? discarded : state_->tally);
+  run.plants_failed_check = state_->plants_failed_check;
   const std::size_t actors_before = state_->system.registry().running();
   {
     Story story(run, state_->system, state_->metrics);
-    story.play();
+    try {
+      story.play();
+    } catch (const std::exception& fault) {  // outside an actor, as in an informer
+      run.violate("no internal error", fault.what());
+    }
     story.end();
   }
   static_cast<Coordinator&>(state_->system.scheduler()).run();
   if (state_->system.registry().running() > actors_before) run.violate("actors end with their term", "some remain");
   run.count("work: simulated seconds", run.now() / 1s);
   return {std::move(run.violation), run.digest, std::move(run.trace)};
+}
+
+void Simulator::plant_failed_check() {
+  state_->plants_failed_check = true;
 }
 
 std::string Simulator::explain(std::uint64_t seed, std::size_t lines) {

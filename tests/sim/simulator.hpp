@@ -22,6 +22,8 @@ class Simulator {
 
   /// The outcome depends on the seed alone.
   Outcome run(std::uint64_t seed, bool tracing = false);
+  /// From now on a check fails inside an actor at its first write, to show that this fails a seed.
+  void plant_failed_check();
   /// Replays a seed, and gives its violation with the last lines of its trace.
   std::string explain(std::uint64_t seed, std::size_t lines = 40);
   /// Of all runs so far that were not traced.

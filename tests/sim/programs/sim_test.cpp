@@ -30,6 +30,14 @@ TEST(Simulation, EveryGuaranteeHoldsUnderFaultsAndThenTheFleetConverges) {
   }
 }
 
+TEST(Simulation, AFailedCheckInAnActorFailsItsSeed) {
+  Simulator simulator;
+  ASSERT_EQ(simulator.run(1).violation, "");
+  simulator.plant_failed_check();
+  const std::string violation = simulator.run(1).violation;
+  EXPECT_TRUE(violation.starts_with("no internal error") && violation.ends_with("nothing was planted")) << violation;
+}
+
 TEST(Simulation, ASeedReplaysExactlyWhateverRanBeforeIt) {
   std::vector<Outcome> first;
   {

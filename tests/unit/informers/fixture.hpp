@@ -1,6 +1,7 @@
 #pragma once
 
 #include "informers/informers.hpp"
+#include "informers/watched_kinds.hpp"
 #include "tests/unit/informers/scripted_transport.hpp"
 
 namespace gpufleet::informers {
@@ -61,16 +62,22 @@ class InformersFixture : public testing::Test {
     }
   }
 
+  Consumer consumer_of_all() {
+    Consumer consumer{
+        {}, [this](const auto& batch) { record(batch); }, [this](bool fresh) { freshness.push_back(fresh); }};
+    for (const WatchedKind& kind : watched_kinds) consumer.kinds.push_back(kind.resource);
+    return consumer;
+  }
+
   CapturedLog log;
   ScriptedTransport transport;
   metrics::Metrics metrics;
   std::vector<rules::Update> first;
   std::vector<rules::Update> updates;
-  std::vector<std::string> calls;  // one for each call of the sink, like "-uid-a +uid-b"
+  std::vector<std::string> calls;  // one for each call of the consumer, like "-uid-a +uid-b"
   std::vector<bool> freshness;
-  std::unique_ptr<Informers> informers = std::make_unique<Informers>(
-      transport, metrics, "gpu",
-      Sink{[this](const auto& batch) { record(batch); }, [this](bool fresh) { freshness.push_back(fresh); }});
+  std::unique_ptr<Informers> informers =
+      std::make_unique<Informers>(transport, metrics, "gpu", std::vector{consumer_of_all()});
 };
 
 }  // namespace gpufleet::informers

@@ -87,6 +87,28 @@ TEST_F(Kinds, OtherPodsOnlyAdvanceThePodVersionAndARelabelledDriverPodIsGone) {
   EXPECT_THAT(calls, ElementsAre("-uid-driver"));
 }
 
+TEST_F(Kinds, EachConsumerHearsOnlyOfItsOwnKindsAndTheirWatches) {
+  std::vector<std::string> heard;
+  const auto consumer = [&](const std::string& name, std::vector<kube::Resource> kinds) {
+    return Consumer{std::move(kinds), [&heard, name](const auto& /*batch*/) { heard.push_back(name + " changed"); },
+                    [&heard, name](bool fresh) { heard.push_back(name + (fresh ? " fresh" : " stale")); }};
+  };
+  informers = std::make_unique<Informers>(
+      transport, metrics, "gpu",
+      std::vector{consumer("nodes", {kube::nodes}), consumer("both", {kube::nodes, kube::roles})});
+  transport.pass();
+  serve_empty("/roles?");
+  transport.finish("/roles?", {.status = 403});
+  EXPECT_THAT(heard, ElementsAre("nodes fresh"));
+  transport.pass(1s);
+  serve_empty();
+  transport.feed("/roles?", event_line("ADDED", served("role", 11)));
+  transport.finish("/roles?", {.status = 500});
+  EXPECT_THAT(heard, ElementsAre("nodes fresh", "both fresh", "both changed", "both stale"));
+  EXPECT_THAT(transport.open("/pods?"), IsEmpty());
+  informers.reset();
+}
+
 TEST_F(Kinds, DestructionLeavesNoRequestOrTimerBehind) {
   serve_empty("/nodes?");
   transport.finish("/nodes?", {.status = 500});

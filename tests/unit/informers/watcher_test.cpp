@@ -48,14 +48,18 @@ TEST_F(Watching, PagesBeforeAnExpiredTokenAreDiscarded) {
   EXPECT_THAT(calls, ElementsAre("+uid-new"));
 }
 
-TEST_F(Watching, AHeartbeatOnlyAdvancesTheVersionOfTheSnapshotHandedOut) {
+TEST_F(Watching, AHeartbeatOnlyExtendsHowLongTheSnapshotHolds) {
   start_with("nodes", {served("a", 2)});
   transport.feed("/nodes?", event_line("MODIFIED", served("a", 11, R"({"status": {"images": [{}]}})")));
   EXPECT_THAT(calls, IsEmpty());
-  EXPECT_EQ(std::get<rules::NodePtr>(first.at(0).object)->version, 11U);
+  EXPECT_EQ(std::get<rules::NodePtr>(first.at(0).object)->version, 2U);
+  const auto versions = informers->unchanged_versions();
+  EXPECT_EQ(versions->newest("uid-a", 2), 11U);
+  EXPECT_EQ(versions->newest("uid-a", 1), 1U) << "the node may have been different then";
   transport.feed("/nodes?", event_line("MODIFIED", served("a", 12, cordoned)));
   EXPECT_THAT(calls, ElementsAre("+uid-a"));
-  EXPECT_EQ(std::get<rules::NodePtr>(first.at(0).object)->version, 11U);
+  EXPECT_EQ(versions->newest("uid-a", 2), 11U);
+  EXPECT_EQ(versions->newest("uid-a", 12), 12U);
 }
 
 TEST_F(Watching, AReusedNameIsTheOldObjectGoneAndThenTheNewOne) {

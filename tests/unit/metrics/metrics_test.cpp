@@ -136,5 +136,12 @@ TEST(Metrics, LabelValuesStayText) {
   EXPECT_EQ(sample(metrics, R"(gpufleet_watch_restarts_total{cause="a \"b\"\nc",resource="nodes"})"), 1);
 }
 
+TEST(DriverFigures, FromTheFormerUpgradeActorAreDropped) {
+  Metrics metrics;
+  metrics.set_driver("main", {.slots_allowed = 7, .placement = 2});
+  metrics.set_driver("main", {.slots_allowed = 3, .placement = 1});
+  EXPECT_THAT(metrics.expose(), testing::HasSubstr("gpufleet_slots_allowed{driver=\"main\"} 7"));
+}
+
 }  // namespace
 }  // namespace gpufleet::metrics

@@ -85,7 +85,8 @@ TEST_F(Status, AHaltCountsOnlyForTheRevisionThatItHalted) {
   install(policy({{"failure", {{"maxFailedNodes", 1}}}}));
   const DriverViewPtr view = snapshot.fleet().drivers().front();
   rollout::PolicyStatus halted{.observed_generation = 1};
-  halted.drivers.push_back({.name = "main", .phase = rollout::phase::halted, .record = {view->uid, view->spec_hash}});
+  halted.drivers.push_back(
+      {.name = "main", .phase = rollout::RolloutPhase::halted, .progress = {view->uid, view->spec_hash}});
   snapshot.apply({edited(rules::rollout_policies, "careful", {{"status", rollout::policy_status_json(halted)}})});
   EXPECT_EQ(status()["phase"], "Halted");
   EXPECT_EQ(ending_of(status()), Ending::stopped);
@@ -96,7 +97,7 @@ TEST_F(Status, AHaltCountsOnlyForTheRevisionThatItHalted) {
 TEST_F(Status, TakesSecretsToExistAndBelievesTheControllerIfOneDoesNot) {
   install(driver("main", {{"secretEnv", "tokens"}}));
   EXPECT_EQ(status()["phase"], "Waiting");
-  const DriverStatus missing{"notReady", "ReconcileFailed", "Secret tokens is missing"};
+  const DriverStatus missing{StatusState::not_ready, StatusReason::reconcile_failed, "Secret tokens is missing"};
   const Json stored = status_json(missing, *snapshot.object(rules::nvidia_drivers, "main"), {}, "gpu-operator", noon);
   snapshot.apply({edited(rules::nvidia_drivers, "main", {{"status", stored}})});
   EXPECT_EQ(status()["drivers"][0]["message"], "Secret tokens is missing");

@@ -49,7 +49,8 @@ void World::install(const ObjectPtr& object) {
 
 void World::report(const std::string& driver, const std::string& state) {
   const ObjectPtr source = snapshot.object(rules::nvidia_drivers, driver);
-  const DriverStatus status{state, state == "ready" ? "Reconciled" : "DriverNotReady"};
+  const DriverStatus status{state == "ready" ? StatusState::ready : StatusState::not_ready,
+                            state == "ready" ? StatusReason::reconciled : StatusReason::driver_not_ready};
   snapshot.apply({edited(source->kind, driver, {{"status", status_json(status, *source, {}, "gpu-operator", noon)}})});
   snapshot.resolve();
 }

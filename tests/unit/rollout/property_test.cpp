@@ -32,8 +32,8 @@ class Trial : public World {
     }
     server_up = true;
     while (!pods.empty()) end_pod(std::string(pods.begin()->first));
-    for (int turn = 0; turn < 40 && status().phase != "Idle"; ++turn) {
-      for (const auto& name : flying()) complete(name);
+    for (int turn = 0; turn < 40 && status().phase != RolloutPhase::idle; ++turn) {
+      for (const auto& name : in_flight_nodes()) complete(name);
       now += 30min;
       check(step());
     }
@@ -48,7 +48,7 @@ class Trial : public World {
     return *std::next(range.begin(), below(range.size()));
   }
 
-  Names flying() const {
+  Names in_flight_nodes() const {
     Names names;
     for (const auto& [name, member] : nodes) {
       if (member.report.holds_slot) names.push_back(name);
@@ -71,8 +71,8 @@ class Trial : public World {
     if (kind == 3) add_node(any_of(drivers).first, fresh_name);
     if (kind == 4) add_pod(fresh_name, any_of(nodes).first, {{"kind", below(2) == 0 ? "training" : "batch"}});
     if (kind == 5 && !pods.empty()) end_pod(any_of(pods).first);
-    if (kind < 6 || flying().empty()) return;
-    complete(any_of(flying()));
+    if (kind < 6 || in_flight_nodes().empty()) return;
+    complete(any_of(in_flight_nodes()));
     if (kind == 9) restart();  // the node finished while nobody led
   }
 
@@ -87,9 +87,9 @@ class Trial : public World {
       }
     }
     std::set<std::string_view> racks;
-    for (const auto& name : flying()) racks.insert(nodes.at(name).report.node->labels.get("rack"));
+    for (const auto& name : in_flight_nodes()) racks.insert(nodes.at(name).report.node->labels.get("rack"));
     EXPECT_LE(std::ssize(racks), racks_);
-    EXPECT_LE(std::ssize(flying()), budget_);
+    EXPECT_LE(std::ssize(in_flight_nodes()), budget_);
   }
 
   std::mt19937 random_;
@@ -115,12 +115,23 @@ TEST(RolloutProperty, AStatusReadsBackAsItWasWrittenAndAMalformedOneAsEmpty) {
   world.release("a", "new");
   world.finish(world.step());
   world.step();
-  EXPECT_EQ(world.status(), world.rollout->status("fleet", world.now));
+  EXPECT_EQ(world.status(), world.group->status("fleet", world.now));
   for (const char* status : {"null", "7", R"({"drivers": [[], {"round": "x"}], "states": 1, "blockedBy": "x"})"}) {
     const PolicyStatus read = read_policy_status(Json::parse(status));
     for (const auto& driver : read.drivers) EXPECT_EQ(driver, DriverRolloutStatus{});
     EXPECT_EQ(read.observed_generation, 0);
   }
+}
+
+TEST(RolloutStatus, APatchRemovesWhatIsNoLongerWantedAndIsNotRepeatedForACrdThatDropsFields) {
+  const Json live{{"phase", "Idle"}, {"states", {{"upgrade-required", 1}}}};
+  const Json wanted{{"phase", "Idle"}, {"states", {{"upgrade-done", 1}}}};
+  Json patched = live;
+  patched.merge_patch(status_patch(live, wanted, {}));
+  EXPECT_EQ(patched, wanted);
+  EXPECT_EQ(status_patch(wanted, wanted, {}), Json());
+  EXPECT_EQ(status_patch(live, wanted, {wanted, live}), Json());
+  EXPECT_NE(status_patch(Json::object(), wanted, {wanted, live}), Json());
 }
 
 }  // namespace

@@ -38,7 +38,7 @@ TEST_F(Stages, AreCumulativeAndASoakBeginsWhenTheLastNodeIsDone) {
   finish(Names{"a-2", "a-3"});
   finish(step());
   step();
-  EXPECT_EQ(status().phase, "Idle");
+  EXPECT_EQ(status().phase, RolloutPhase::idle);
   EXPECT_EQ(status().nodes.settled, 8);
   EXPECT_EQ(events, (Names{"Soaking", "RolloutFinished"}));
   EXPECT_EQ(wake, std::nullopt);
@@ -66,10 +66,10 @@ TEST_F(Stages, CanariesThatFinishedUnrecordedStillCountAfterARestart) {
 TEST_F(Stages, NoCanaryStartsBeforeTheRolloutIsStored) {
   server_up = false;
   EXPECT_EQ(begin(two_canaries), Names{});
-  EXPECT_TRUE(rollout->decide(now).store_now);
+  EXPECT_TRUE(group->decide(now).store_now);
   server_up = true;
   EXPECT_EQ(step().size(), 2U);
-  EXPECT_FALSE(rollout->decide(now).store_now);
+  EXPECT_FALSE(group->decide(now).store_now);
 }
 
 TEST_F(Stages, NodesThatJoinAreNoCanaries) {
@@ -87,7 +87,7 @@ TEST_F(Stages, ANodeThatFinishesAnEarlierRevisionIsNoCanary) {
   EXPECT_EQ(step(), Names{});
   finish("a-0");
   step();
-  EXPECT_EQ(status().drivers.at(0).record.upgraded, 0);
+  EXPECT_EQ(status().drivers.at(0).progress.upgraded, 0);
 }
 
 TEST_F(Stages, ASoakGoesOnWhileACanaryIsBroken) {
@@ -179,7 +179,7 @@ TEST_F(Failures, HaltUntilTheSpecChangesEvenIfTheNodesHeal) {
   finish(Names{"a-0", "a-2"});
   restart();
   EXPECT_EQ(step(), Names{});
-  EXPECT_EQ(status().phase, "Halted");
+  EXPECT_EQ(status().phase, RolloutPhase::halted);
   EXPECT_EQ(events, Names{"Halted"});
   release("a", "fixed");
   EXPECT_EQ(step().size(), 3U);
@@ -211,7 +211,7 @@ TEST_F(Failures, ADeletedNodeStillCounts) {
   remove("a-0");
   fail(step().at(0));
   step();
-  EXPECT_EQ(status().phase, "Halted");
+  EXPECT_EQ(status().phase, RolloutPhase::halted);
 }
 
 TEST_F(Failures, RaisingTheLimitLiftsAHaltAndOtherEditsDoNot) {
@@ -241,12 +241,12 @@ TEST_F(Failures, ARollbackPassesStagesAndHaltsButNotTheBudget) {
   finish(Names{"a-4", "a-5", "a-6", "a-7"});
   for (const char* name : {"a-0", "a-1", "a-2"}) outdate(name);
   EXPECT_EQ(step(), (Names{"a-0", "a-1"}));
-  EXPECT_EQ(status().phase, "RollingBack");
+  EXPECT_EQ(status().phase, RolloutPhase::rolling_back);
   finish(Names{"a-0", "a-1", "a-3"});
   finish(step());
   step();
   EXPECT_EQ(blocks(), Names{"RolledBack 0"});
-  EXPECT_EQ(status("other").phase, "RolledBack");
+  EXPECT_EQ(status("other").phase, RolloutPhase::rolled_back);
   EXPECT_EQ(events, (Names{"Halted", "RollingBack", "Halted"}));
 }
 

@@ -15,9 +15,9 @@ WallTime utc(const std::string& rfc3339) {
   return parse_time(rfc3339).value();
 }
 
-std::unique_ptr<Rollout> World::make_rollout() {
-  auto made = std::make_unique<Rollout>();
-  made->set_fresh(true);
+std::unique_ptr<UpgradeGroup> World::make_group() {
+  auto made = std::make_unique<UpgradeGroup>();
+  made->set_watches_fresh(true);
   made->set_workloads_fresh(true);
   return made;
 }
@@ -26,16 +26,15 @@ void World::send_inputs(const std::string& expecting_driver) {
   std::vector<ObjectPtr> objects;
   objects.reserve(policies.size());
   for (const auto& [name, policy] : policies) objects.push_back(policy);
-  std::vector<Governed> governed;
+  std::vector<GroupChange::Driver> governed;
   for (const auto& [id, driver] : drivers) {
     governed.push_back({driver, {}});
-    budgets[id].set_driver(driver);
     for (auto& [name, member] : nodes) {
       if (id != expecting_driver || member.driver != id) continue;
       governed.back().expected.push_back({name, member.report.epoch + 1});
     }
   }
-  rollout->set_inputs(objects, governed);
+  group->apply({objects, governed});
 }
 
 void World::add_driver(const std::string& name, const std::string& racks, std::int64_t max_parallel) {
@@ -111,19 +110,18 @@ void World::add_pod(const std::string& name, const std::string& node, const Stri
   pod->labels = Labels(labels);
   pod->uses_gpu = true;
   pods[name] = pod;
-  rollout->set_workload(pod, false);
+  group->set_workload(pod, false);
 }
 
 void World::end_pod(const std::string& name) {
-  rollout->set_workload(pods.at(name), true);
+  group->set_workload(pods.at(name), true);
   pods.erase(name);
 }
 
 void World::edit_report(const std::string& node, const std::function<void(NodeReport&)>& edit) {
   Member& member = nodes.at(node);
   edit(member.report);
-  budgets[member.driver].record(member.report);
-  rollout->record(member.driver, member.report, now);
+  group->record(member.driver, member.report, now);
   member.report.answers_grant = false;
 }
 
@@ -162,28 +160,33 @@ void World::fail(const std::string& node) {
 
 void World::remove(const std::string& node) {
   const Member member = nodes.extract(node).mapped();
-  budgets[member.driver].forget({node, member.report.epoch});
-  rollout->forget(member.driver, {node, member.report.epoch});
+  group->forget(member.driver, {node, member.report.epoch});
 }
 
-void World::start(const Decisions::Admission& permit) {
-  EXPECT_TRUE(budgets[permit.driver].admits(permit.node->uid)) << permit.node->name << " is beyond its driver's budget";
-  edit_report(permit.node->name, [&](NodeReport& report) {
+void World::start(const Admitted& admitted) {
+  const std::int64_t limit = drivers.at(admitted.driver)->policy.max_parallel;
+  const auto uses_slot = [&](const auto& node) {
+    return node.second.driver == admitted.driver && node.second.report.holds_slot && !node.second.report.given_up();
+  };
+  EXPECT_TRUE(nodes.at(admitted.node->name).report.wants_slot) << admitted.node->name;
+  EXPECT_TRUE(limit == 0 || std::count_if(nodes.begin(), nodes.end(), uses_slot) < limit)
+      << admitted.node->name << " is beyond its driver's budget";
+  edit_report(admitted.node->name, [&](NodeReport& report) {
     report.state = UpgradeState::pod_restart;
     report.wants_slot = false;
     report.holds_slot = report.answers_grant = true;
-    report.spec_hash = drivers.at(permit.driver)->spec_hash;
+    report.spec_hash = drivers.at(admitted.driver)->spec_hash;
   });
 }
 
 bool World::store() {
   const int before = writes;
   for (const auto& named : policies) {
-    const auto wanted = rollout->status(named.first, now);
+    const auto wanted = group->status(named.first, now);
     if (!server_up || !wanted || policy_status_json(*wanted) == at(named.second->body, {"status"})) continue;
     ++writes;
     edit_policy(named.first, [&](Object& policy) { policy.body["status"] = policy_status_json(*wanted); });
-    rollout->set_stored(named.first, status(named.first));
+    group->set_stored(named.first, status(named.first));
   }
   return writes > before;
 }
@@ -191,24 +194,24 @@ bool World::store() {
 Names World::step() {
   Names started;
   for (bool again = true; again;) {
-    const Decisions decisions = rollout->decide(now);
+    const Decisions decisions = group->decide(now);
     wake = decisions.wake;
     for (const auto& notice : decisions.events) events.push_back(notice.event.reason);
     for (const auto& driver : decisions.roll_backs) roll_backs.push_back(driver->id + "@" + driver->spec_hash.text());
-    for (const auto& permit : decisions.permits) {
-      started.push_back(permit.node->name);
-      start(permit);
+    for (const auto& admitted : decisions.admitted) {
+      started.push_back(admitted.node->name);
+      start(admitted);
     }
-    again = store() || !decisions.permits.empty();
+    again = store() || !decisions.admitted.empty();
   }
   return started;
 }
 
 void World::restart() {
-  rollout = make_rollout();
+  group = make_group();
   send_inputs();
-  for (const auto& [name, member] : nodes) rollout->record(member.driver, member.report, now);
-  for (const auto& [name, pod] : pods) rollout->set_workload(pod, false);
+  for (const auto& [name, member] : nodes) group->record(member.driver, member.report, now);
+  for (const auto& [name, pod] : pods) group->set_workload(pod, false);
 }
 
 PolicyStatus World::status(const std::string& policy) const {
@@ -218,7 +221,7 @@ PolicyStatus World::status(const std::string& policy) const {
 Names World::blocks(const std::string& policy) const {
   Names listed;
   for (const auto& block : status(policy).blocked_by)
-    listed.push_back(block.reason + " " + std::to_string(block.nodes));
+    listed.push_back(std::string(name_of(block.reason)) + " " + std::to_string(block.nodes));
   return listed;
 }
 

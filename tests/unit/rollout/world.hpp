@@ -1,14 +1,15 @@
 #pragma once
 
-// Drivers, nodes and an API server, just enough to drive a Rollout.
+// Drivers, nodes and an API server, just enough to drive an UpgradeGroup.
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "rules/rollout/rollout.hpp"
+#include "rules/admission/upgrade_group.hpp"
 
 namespace gpufleet::rules::rollout {
 
+using namespace admission;
 using Names = std::vector<std::string>;
 
 ObjectPtr policy_object(const std::string& name, const std::string& spec_json);
@@ -41,7 +42,7 @@ class World {
   void fail(const std::string& node);
   void remove(const std::string& node);
 
-  /// Decides, stores the statuses while `server_up`, and starts the permitted nodes, which it returns.
+  /// Decides, stores the statuses while `server_up`, and starts the admitted nodes, which it returns.
   Names step();
   /// A new leader, who knows only what is stored.
   void restart();
@@ -58,17 +59,16 @@ class World {
   Names roll_backs;
   std::map<std::string, Member> nodes;
   std::map<std::string, DriverViewPtr> drivers;
-  std::map<std::string, UpgradeBudget> budgets;  // the upgrade actors'
   std::map<std::string, ObjectPtr> policies;
   std::map<std::string, WorkloadPtr> pods;
-  std::unique_ptr<Rollout> rollout = make_rollout();
+  std::unique_ptr<UpgradeGroup> group = make_group();
 
   void send_inputs(const std::string& expecting_driver = {});
 
  private:
-  static std::unique_ptr<Rollout> make_rollout();
+  static std::unique_ptr<UpgradeGroup> make_group();
   void edit_policy(const std::string& name, const std::function<void(Object&)>& edit);
-  void start(const Decisions::Admission& permit);
+  void start(const Admitted& admitted);
   bool store();
 };
 

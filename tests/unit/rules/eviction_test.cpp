@@ -50,12 +50,5 @@ TEST(Eviction, ADrainSparesLabelledPodsOrphanedDriversAndWhatItsSelectorLeavesOu
   EXPECT_EQ(name_pods(clearance.pods), "pod jobs/web");
 }
 
-TEST(Eviction, TheBudgetIsReadFromTheServersRefusal) {
-  EXPECT_EQ(
-      budget_named_in(R"({"details":{"causes":[{"message":"The disruption budget serve needs 1 healthy pods"}]}})"),
-      "serve");
-  EXPECT_EQ(budget_named_in("Too many requests, please try again later."), "");
-}
-
 }  // namespace
 }  // namespace gpufleet::rules

@@ -186,8 +186,8 @@ TEST_F(SmallFleet, InAConflictOwnersStayAndOnlyAnUndisputedNewNodeGetsOne) {
   resolve();
   EXPECT_EQ(std::tuple(of("n").owner, of("both").owner, of("clear").owner, of("plain").owner),
             std::tuple("main", "", "b", ""));
-  EXPECT_EQ(drivers.at("a").reason, "ConflictingNodeSelector");
-  EXPECT_EQ(drivers.at("main").state, "");
+  EXPECT_EQ(drivers.at("a").reason, StatusReason::conflicting_node_selector);
+  EXPECT_EQ(drivers.at("main").state, std::nullopt);
   put_node("both");
   resolve();
   EXPECT_EQ(std::pair(of("n").owner, of("plain").owner), std::pair(std::string("a"), std::string("main")));
@@ -278,7 +278,7 @@ TEST_F(SmallFleet, ARollbackSkipsAVersionThatNotEveryNodeRanAndLastsUntilTheSpec
   EXPECT_EQ(image_of("n"), "example.org/driver:1.0-ubuntu22.04");
   EXPECT_TRUE(of("n").driver->rolled_back && of("n").pool->rolled_back);
   const DriverStatus status = *driver_status(drivers.at("main"), {.view = of("n").driver});
-  EXPECT_EQ(status.state + " " + status.reason, "notReady RolledBack");
+  EXPECT_EQ(std::pair(status.state, status.reason), std::pair(StatusState::not_ready, StatusReason::rolled_back));
   put_driver("main", {{"default", true}}, "4.0");
   settle();
   EXPECT_EQ(image_of("n"), "example.org/driver:4.0-ubuntu22.04");
@@ -328,9 +328,10 @@ TEST_F(SmallFleet, ADriverIsReadyOnlyWhenEveryNodeHasSettledOnItsCurrentSpec) {
   const DriverFindings& plan = drivers.at("main");
   EXPECT_FALSE(driver_status(plan, {.view = samples::share(*plan.view)}))
       << "a count made for another view is no answer";
-  EXPECT_EQ(driver_status(plan, {.view = plan.view, .counts = {.expected = 2, .settled = 1}})->state, "notReady");
+  EXPECT_EQ(driver_status(plan, {.view = plan.view, .counts = {.expected = 2, .settled = 1}})->state,
+            StatusState::not_ready);
   const DriverStatus ready = *driver_status(plan, {.view = plan.view, .counts = {.expected = 2, .settled = 2}});
-  EXPECT_EQ(ready.state, "ready");
+  EXPECT_EQ(ready.state, StatusState::ready);
 
   Json live = Json::object();
   live.merge_patch(status_json(ready, *plan.source, {}, "operator", WallTime{}));

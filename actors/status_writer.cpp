@@ -1,0 +1,47 @@
+#include "actors/status_writer.hpp"
+
+#include <spdlog/spdlog.h>
+
+namespace gpufleet::actors {
+
+StatusWriter::StatusWriter(ContextPtr context, const kube::ExecutorPtr& executor, const kube::Resource& kind,
+                           std::function<void()> changed)
+    : context_(std::move(context)),
+      writer_(context_->transport, *context_->gateway, executor,
+              {.decode = decoder_of(kind), .changed = std::move(changed), .follows_one_uid = true}) {}
+
+void StatusWriter::observe(const rules::ObjectPtr& object) {
+  writer_.observe(object);
+  retry_if_newer();
+}
+
+/// After a conflict, the watch brings the version that the write has to name.
+void StatusWriter::retry_if_newer() {
+  if (!conflicted_at_ || *conflicted_at_ == version()) return;
+  conflicted_at_.reset();
+  writer_.end_backoff();
+}
+
+void StatusWriter::write(Json patch, std::function<void()> written) {
+  using Kind = kube::ApiError::Kind;
+  // Without the precondition, a write that timed out could be applied later, over a newer status.
+  const std::uint64_t precondition = version();
+  conflicted_at_.reset();
+  writer_.send(
+      {.method = "PATCH",
+       .path = latest()->kind.path({}, latest()->name) + "/status?fieldManager=gpufleet",
+       .body =
+           to_text({{"metadata", {{"resourceVersion", std::to_string(precondition)}}}, {"status", std::move(patch)}}),
+       .content_type = kube::merge_patch_type},
+      kube::Lane::urgent, [this, precondition, written = std::move(written)](const auto& error) {
+        if (!error) return written();
+        if (error->kind == Kind::conflict) {
+          conflicted_at_ = precondition;
+          retry_if_newer();
+        } else if (writer_.failures() == 1 && error->answered() && error->kind != Kind::not_found) {
+          spdlog::warn("{} {}: cannot write its status: {}", latest()->kind.kind, latest()->name, error->message);
+        }
+      });
+}
+
+}  // namespace gpufleet::actors

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "actors/context.hpp"
+#include "kube/api/writer.hpp"
+
+namespace gpufleet::actors {
+
+/// Writes the status of one custom resource.
+class StatusWriter {
+ public:
+  /// `changed` is called after each answer, and when a back-off ends.
+  StatusWriter(ContextPtr context, const kube::ExecutorPtr& executor, const kube::Resource& kind,
+               std::function<void()> changed);
+
+  void observe(const rules::ObjectPtr& object);
+  const rules::ObjectPtr& latest() const { return writer_.latest(); }
+  const Json& status() const { return at(latest()->body, {"status"}); }
+  bool ready() const { return writer_.ready(); }
+
+  /// Sends a merge patch of the status. `written` is called if it succeeds.
+  void write(Json patch, std::function<void()> written);
+
+ private:
+  std::uint64_t version() const { return context_->versions->newest(latest()->uid, latest()->version); }
+  void retry_if_newer();
+
+  ContextPtr context_;
+  kube::Writer<rules::Object> writer_;
+  std::optional<std::uint64_t> conflicted_at_;
+};
+
+}  // namespace gpufleet::actors

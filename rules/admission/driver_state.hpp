@@ -1,0 +1,25 @@
+#pragma once
+
+#include "rules/admission/attempts.hpp"
+#include "rules/admission/candidates.hpp"
+#include "rules/admission/policy_state.hpp"
+#include "rules/rollout/stages.hpp"
+
+namespace gpufleet::rules::admission {
+
+/// All that admission knows of one driver.
+struct DriverState {
+  UpgradeBudget budget;
+  Candidates candidates;
+  Attempts attempts;
+  std::vector<PolicyState*> policies;  // those that cover it, in name order, or else the empty one
+
+  const DriverView& view() const { return *budget.driver(); }
+  rollout::StageInputs stage_inputs(const PolicyState& under, WallTime now) const {
+    return {under.policy, view(), budget.counts(), budget.remaining(), attempts.failed(), now};
+  }
+};
+
+using Drivers = std::map<std::string, DriverState>;  // by id
+
+}  // namespace gpufleet::rules::admission

@@ -1,0 +1,163 @@
+#include "rules/admission/forecast.hpp"
+
+#include <algorithm>
+
+#include "rules/admission/queue_reasons.hpp"
+#include "rules/admission/upgrade_group.hpp"
+#include "rules/model/names.hpp"
+
+namespace gpufleet::rules::admission {
+namespace {
+
+/// Windows of several policies may never be open together.
+constexpr int most_waits_for_a_batch = 500;
+
+/// Runs the controller's own admission, and plays the nodes, the people and the clock.
+class Forecaster {
+ public:
+  Forecaster(std::vector<ObjectPtr> policies, const std::vector<ForecastDriver>& drivers,
+             const std::vector<WorkloadPtr>& workloads, WallTime now)
+      : policies_(std::move(policies)), now_(now) {
+    GroupChange change{.policies = policies_};
+    for (const auto& it : drivers) change.drivers.push_back({it.driver, {}});
+    group_.apply(change);
+    for (const auto& pod : workloads) group_.set_workload(pod, false);
+    group_.set_workloads_fresh(true);
+    for (const auto& it : drivers) {
+      for (const auto& report : it.nodes) group_.record(it.driver->id, report, now_);
+    }
+    decide();  // it admits nothing yet, but begins each rollout, so that the nodes in flight count towards its stages
+    for (const auto& it : drivers) {
+      for (const auto& report : it.nodes) {
+        const bool stays_failed = report.state == UpgradeState::failed && report.spec_hash == it.driver->spec_hash;
+        if (report.holds_slot && !stays_failed) finish(it.driver->id, report.node->uid);
+      }
+    }
+    group_.set_watches_fresh(true);
+  }
+
+  Forecast run() {
+    Forecast result;
+    Batch batch;
+    for (int waits = 0; waits < most_waits_for_a_batch;) {
+      const Decisions decisions = decide();
+      if (decisions.admitted.empty()) {
+        if (!wait(decisions.wake, batch.after)) break;
+        ++waits;
+        continue;
+      }
+      for (const Admitted& admitted : decisions.admitted) {
+        batch.nodes[admitted.driver].push_back(admitted.node->name);
+        finish(admitted.driver, admitted.node->uid);
+      }
+      result.batches.push_back(std::exchange(batch, {}));
+      waits = 0;
+    }
+    decide();
+    result.stuck = stuck();
+    return result;
+  }
+
+ private:
+  /// As the controller would once its status is stored.
+  Decisions decide() {
+    Decisions decisions = group_.decide(now_);
+    if (!decisions.store_now) return decisions;
+    for (const auto& policy : policies_) {
+      if (const auto status = group_.status(policy->name, now_)) group_.set_stored(policy->name, *status);
+    }
+    const auto more = group_.decide(now_).admitted;
+    decisions.admitted.insert(decisions.admitted.end(), more.begin(), more.end());
+    return decisions;
+  }
+
+  void finish(const std::string& id, const std::string& uid) {
+    const DriverState& driver = group_.drivers().at(id);
+    NodeReport report = driver.budget.entries().at(uid).report;
+    if (in_flight(report.state) && !report.node->annotations.is_true(annotation::cordoned_before)) {
+      auto node = std::make_shared<Node>(*report.node);
+      node->unschedulable = false;
+      report.node = node;
+    }
+    report.state = UpgradeState::pod_restart;
+    report.spec_hash = driver.view().spec_hash;
+    report.holds_slot = report.answers_grant = true;
+    report.wants_slot = false;
+    report.blocking_pdb.clear();
+    group_.record(id, report, now_);
+    report.state = UpgradeState::done;
+    report.holds_slot = false;
+    report.settled = true;
+    group_.record(id, report, now_);
+  }
+
+  /// Lets people act or else time pass, and notes what for. False if neither would help.
+  bool wait(const std::optional<WallTime>& wake, std::vector<rollout::Block>& noted) {
+    bool acted = false;
+    bool timed = false;
+    for (ObjectPtr& policy : policies_) {
+      auto edited = std::make_shared<Object>(*policy);
+      for (const auto& [id, driver] : group_.drivers()) {
+        const std::int64_t waiting = driver.budget.counts().waiting;
+        if (waiting == 0) continue;
+        for (const rollout::Hold& hold : rollout_holds(group_.last_admission().answers_for(id, policy->name))) {
+          if (!hold.until && !lift(hold, id, *edited)) continue;
+          timed = timed || hold.until;
+          const rollout::Block block{id, hold.reason, hold.what, waiting};
+          if (std::find(noted.begin(), noted.end(), block) == noted.end()) noted.push_back(block);
+        }
+      }
+      acted = acted || edited->body != policy->body;
+      policy = edited;
+    }
+    group_.apply({.policies = policies_});
+    if (acted) return true;
+    if (timed && wake) now_ = *wake;
+    return timed && wake;
+  }
+
+  /// Does what a person would do to end the hold. False if there is no such thing.
+  bool lift(const rollout::Hold& hold, const std::string& driver, Object& policy) const {
+    if (hold.reason == rollout::BlockReason::paused) {
+      policy.body["spec"]["paused"] = false;
+      return true;
+    }
+    if (hold.reason != rollout::BlockReason::awaiting_approval) return false;
+    const rollout::PolicyStatus status = group_.status(policy.name, now_).value();
+    policy.body["metadata"]["annotations"][rollout::approval_key(driver)] = status.driver(driver)->approval;
+    return true;
+  }
+
+  std::map<std::string, std::string> stuck() const {
+    std::map<std::string, std::string> reasons;
+    for (const auto& [id, driver] : group_.drivers()) {
+      const std::string reason = queue_reason(driver, group_.last_admission()).value_or("");
+      for (const auto& [name, uid] : driver.budget.queue()) reasons[name] = reason;
+      for (const auto& [uid, held] : driver.candidates.held()) reasons[held.node->name] = held_reason(held);
+    }
+    return reasons;
+  }
+
+  std::vector<ObjectPtr> policies_;
+  UpgradeGroup group_;
+  WallTime now_;
+};
+
+}  // namespace
+
+Forecast forecast(const std::vector<ObjectPtr>& policies, const std::vector<ForecastDriver>& drivers,
+                  const std::vector<WorkloadPtr>& workloads, WallTime now) {
+  return Forecaster(policies, drivers, workloads, now).run();
+}
+
+std::optional<std::string> why_no_slot(const UpgradeBudget& budget) {
+  const std::string& id = budget.driver()->id;
+  UpgradeGroup group;
+  group.apply({.drivers = {{budget.driver(), {}}}});
+  group.set_watches_fresh(true);
+  for (const auto& [uid, entry] : budget.entries()) group.record(id, entry.report, {});
+  if (budget.queue().empty() || !group.decide({}).admitted.empty()) return std::nullopt;
+  return queue_reason(group.drivers().at(id), group.last_admission());
+}
+
+}  // namespace gpufleet::rules::admission

@@ -1,0 +1,12 @@
+#include "base/text.hpp"
+#include "rules/admission/gates.hpp"
+
+namespace gpufleet::rules::admission::gate {
+
+/// A policy that cannot be understood starts nothing.
+Answer valid_policy(const Question& question) {
+  if (question.policy().problem.empty()) return {};
+  return {Answer::Kind::failed, {BlockReason::invalid_policy, abridge(question.policy().problem)}};
+}
+
+}  // namespace gpufleet::rules::admission::gate

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "rules/admission/queue.hpp"
+#include "rules/admission/upgrade_budget.hpp"
+#include "rules/rollout/policy.hpp"
+#include "rules/rollout/status.hpp"
+
+namespace gpufleet::rules::admission {
+
+/// One driver's rollout under one policy.
+struct DriverRollout {
+  rollout::RolloutProgress progress;
+  rollout::RolloutProgress stored;  // as the policy's status has it
+  bool caught_up = false;           // with what happened between that status and this leader's start
+  bool roll_back_asked = false;
+};
+
+/// What the nodes of all a policy's drivers use of its limits. A node that moves between two of them is counted by
+/// both, so the maps go from a node's UID to the number of drivers that count it.
+struct PolicyUsage {
+  std::unordered_map<std::string, std::int64_t> unavailable;
+  std::unordered_map<std::string, std::int64_t> in_flight;
+  ActiveDomains domains;
+
+  void count(const rollout::Policy& policy, const UpgradeBudget::Entry& entry, int sign);
+};
+
+/// Whether a policy's windows are open. Finding their next change is slow, so the answer is kept until then.
+struct WindowState {
+  bool open = true;
+  std::optional<WallTime> changes;
+  WallTime read_at = WallTime::max();
+
+  void refresh(const rollout::Windows& windows, WallTime now);
+};
+
+/// One RolloutPolicy at work. A driver that none covers is under an empty one, which has no name.
+struct PolicyState {
+  rollout::Policy policy;
+  std::map<std::string, DriverRollout> rollouts;  // by driver
+  PolicyUsage usage;
+  std::int64_t stored_generation = 0;
+  std::int64_t announced_generation = 0;
+
+  // Brought up to date before each admission.
+  bool complete = false;  // every node of its drivers has reported
+  std::optional<std::int64_t> unavailable_allowed;
+  WindowState window;
+};
+
+}  // namespace gpufleet::rules::admission

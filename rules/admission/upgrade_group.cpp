@@ -1,0 +1,274 @@
+#include "rules/admission/upgrade_group.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/check.hpp"
+#include "base/text.hpp"
+#include "rules/admission/policy_status.hpp"
+
+namespace gpufleet::rules::admission {
+namespace {
+
+void wake_by(Decisions& decisions, const std::optional<WallTime>& time) {
+  if (time && (!decisions.wake || *time < *decisions.wake)) decisions.wake = time;
+}
+
+/// Monitoring agents and the like are on every node, and are not evicted.
+bool makes_busy(const Workload& pod) {
+  return pod.uses_gpu && !pod.mirror && pod.controller_kind != "DaemonSet";
+}
+
+Queue::Domains domains_of(const DriverState& driver, const Node& node) {
+  Queue::Domains domains;
+  for (const PolicyState* state : driver.policies) {
+    if (const auto& topology = state->policy.topology) domains.emplace_back(node.labels.get(topology->key));
+  }
+  return domains;
+}
+
+bool milestones_are_stored(const DriverRollout& state) {
+  const auto milestones = [](const rollout::RolloutProgress& it) {
+    return std::tie(it.spec_hash, it.round, it.stage, it.stage_ended, it.halted_at, it.roll_back);
+  };
+  return milestones(state.progress) == milestones(state.stored);
+}
+
+void advance_rollout(PolicyState& under, const DriverState& driver, WallTime now, Decisions& decisions) {
+  const rollout::StageInputs inputs = driver.stage_inputs(under, now);
+  DriverRollout& state = under.rollouts.at(inputs.driver.id);
+  const auto announce = [&](Event event) { decisions.events.push_back({under.policy.source, std::move(event)}); };
+  if (!std::exchange(state.caught_up, true)) rollout::catch_up(state.progress, state.stored, inputs);
+  for (Event& event : rollout::advance(state.progress, inputs)) announce(std::move(event));
+  if (state.progress.roll_back && !std::exchange(state.roll_back_asked, true)) {
+    decisions.roll_backs.push_back(driver.budget.driver());
+    if (!state.stored.roll_back) {
+      announce({true, "RollingBack",
+                fmt::format("driver {}: returning to the last template that every node ran", inputs.driver.id)});
+    }
+  }
+  if (!milestones_are_stored(state) || !rollout::stage_size_is_stored(state.progress, state.stored, inputs))
+    decisions.store_now = true;
+  wake_by(decisions, rollout::next_step_at(state.progress, inputs));
+}
+
+}  // namespace
+
+bool WorkloadFilter::keeps(const Workload& pod) const {
+  if (pod.node.empty() || pod.phase == Phase::finished) return false;
+  return pod.uses_gpu ||
+         std::any_of(protect.begin(), protect.end(), [&](const Selector& it) { return it.matches(pod.labels); });
+}
+
+UpgradeGroup::UpgradeGroup() {
+  no_policy_.policy.source = std::make_shared<const Object>();
+}
+
+void UpgradeGroup::apply(const GroupChange& change) {
+  bool regrouped = change.policies && set_policies(*change.policies);
+  for (const std::string& id : change.removed) regrouped |= drivers_.erase(id) > 0;
+  for (const auto& [view, expected] : change.drivers) {
+    const auto [place, added] = drivers_.try_emplace(view->id);
+    DriverState& driver = place->second;
+    driver.budget.set_driver(view);
+    driver.attempts.set_spec(view->spec_hash);
+    for (const NodeEpoch& node : expected) driver.budget.expect(node);
+    regrouped |= added;
+  }
+  if (regrouped) recount();
+  for (auto& [name, under] : policies_) {
+    for (auto& [id, state] : under.rollouts) {
+      rollout::follow_spec(state.progress, drivers_.at(id).view());
+      state.roll_back_asked = state.roll_back_asked && state.progress.roll_back;
+    }
+  }
+}
+
+/// Returns whether a policy has come or gone, or its spec has changed.
+bool UpgradeGroup::set_policies(const std::vector<ObjectPtr>& policies) {
+  const auto is_gone = [&](const auto& known) {
+    return std::none_of(policies.begin(), policies.end(), [&](const ObjectPtr& object) {
+      return object->name == known.first && object->uid == known.second.policy.source->uid;
+    });
+  };
+  bool changed = std::erase_if(policies_, is_gone) > 0;
+  for (const ObjectPtr& object : policies) {
+    const auto [place, added] = policies_.try_emplace(object->name);
+    PolicyState& state = place->second;
+    const ObjectPtr before = std::exchange(state.policy.source, object);
+    if (!added && (before == object || at(before->body, {"spec"}) == at(object->body, {"spec"}))) continue;
+    changed = true;
+    state.policy = rollout::read_policy(object);
+    state.window = {};
+    if (!added) continue;
+    const auto stored = rollout::read_policy_status(at(object->body, {"status"}));
+    for (const auto& entry : stored.drivers) state.rollouts[entry.name].progress = entry.progress;
+    state.announced_generation = stored.observed_generation;
+    set_stored(object->name, stored);
+  }
+  return changed;
+}
+
+/// Puts each driver under its policies, and counts and queues every node afresh.
+void UpgradeGroup::recount() {
+  no_policy_.rollouts.clear();
+  for (auto& named : policies_) {
+    PolicyState& state = named.second;
+    state.usage = {};
+    std::erase_if(state.rollouts, [&](const auto& entry) {
+      return !drivers_.contains(entry.first) || !state.policy.covers(entry.first);
+    });
+  }
+  for (auto& [id, driver] : drivers_) {
+    driver.policies.clear();
+    for (auto& [name, state] : policies_) {
+      if (state.policy.covers(id)) driver.policies.push_back(&state);
+    }
+    if (driver.policies.empty()) driver.policies.push_back(&no_policy_);
+    for (PolicyState* state : driver.policies) state->rollouts.try_emplace(id);
+    driver.candidates.clear();
+    for (const auto& [uid, entry] : driver.budget.entries()) count(driver, entry, +1);
+  }
+}
+
+template <class Edit>
+void UpgradeGroup::change_node(DriverState& driver, const std::string& uid, Edit edit) {
+  if (const auto* before = driver.budget.find(uid)) count(driver, *before, -1);
+  edit();
+  if (const auto* after = driver.budget.find(uid)) count(driver, *after, +1);
+  if (driver.budget.remaining() == 0) driver.candidates.forget_begun();
+  check(driver.candidates.queue().size() + std::ssize(driver.candidates.held()) == driver.budget.counts().waiting,
+        "the candidates are the nodes that wait");
+}
+
+void UpgradeGroup::count(DriverState& driver, const UpgradeBudget::Entry& entry, int sign) {
+  const NodePtr& node = entry.report.node;
+  for (PolicyState* state : driver.policies) state->usage.count(state->policy, entry, sign);
+  if (entry.uses_slot() && sign > 0) driver.candidates.mark_begun(domains_of(driver, *node));
+  if (entry.waits() && sign > 0) add_candidate(driver, node);
+  if (entry.waits() && sign < 0) driver.candidates.remove(domains_of(driver, *node), node);
+}
+
+void UpgradeGroup::add_candidate(DriverState& driver, const NodePtr& node) {
+  static const NodePods no_pods;
+  const auto found = workloads_.find(node->name);
+  const NodePods& pods = found == workloads_.end() ? no_pods : found->second;
+  Candidates::Held held{node};
+  bool idle_first = false;
+  for (const PolicyState* state : driver.policies) {
+    idle_first = idle_first || state->policy.idle_first;
+    for (NodeGate* ask : all_gates().of_nodes) {
+      Answer answer = ask(state->policy, *node, pods);
+      if (!answer.open()) held.by_policy.try_emplace(state->policy.name(), std::move(answer.hold));
+    }
+  }
+  if (!held.by_policy.empty()) return driver.candidates.hold(std::move(held));
+  const bool busy =
+      idle_first && std::any_of(pods.begin(), pods.end(), [](const auto& pod) { return makes_busy(*pod.second); });
+  driver.candidates.add(domains_of(driver, *node), node, busy);
+}
+
+void UpgradeGroup::record(const std::string& id, const NodeReport& report, WallTime now) {
+  DriverState& driver = drivers_.at(id);
+  const std::string& uid = report.node->uid;
+  if (const auto finished = driver.attempts.record(report, driver.budget.find(uid) != nullptr, now)) {
+    for (PolicyState* state : driver.policies)
+      rollout::count_upgrade(state->rollouts.at(id).progress, finished->took, now);
+  }
+  change_node(driver, uid, [&] { driver.budget.record(report); });
+}
+
+void UpgradeGroup::forget(const std::string& id, const NodeEpoch& node) {
+  DriverState& driver = drivers_.at(id);
+  driver.attempts.forget(node.uid);
+  change_node(driver, node.uid, [&] { driver.budget.forget(node); });
+}
+
+void UpgradeGroup::set_stored(const std::string& policy, const rollout::PolicyStatus& status) {
+  PolicyState& under = policies_.at(policy);
+  under.stored_generation = status.observed_generation;
+  for (auto& [id, state] : under.rollouts) {
+    const auto* entry = status.driver(id);
+    state.stored = entry == nullptr ? rollout::RolloutProgress{} : entry->progress;
+  }
+}
+
+std::optional<WorkloadFilter> UpgradeGroup::workload_filter() const {
+  std::optional<WorkloadFilter> filter;
+  for (const auto& [name, state] : policies_) {
+    if (!state.policy.needs_workloads()) continue;
+    if (!filter) filter.emplace();
+    if (state.policy.protect) filter->protect.push_back(*state.policy.protect);
+  }
+  return filter;
+}
+
+void UpgradeGroup::set_workload(const WorkloadPtr& pod, bool gone) {
+  NodePods& pods = workloads_[pod->node];
+  pods[pod->uid] = pod;
+  if (gone || pod->phase == Phase::finished) pods.erase(pod->uid);
+  if (pods.empty()) workloads_.erase(pod->node);
+  for (auto& [id, driver] : drivers_) {
+    const auto& waiting = driver.budget.queue();
+    for (auto it = waiting.lower_bound({pod->node, ""}); it != waiting.end() && it->first == pod->node; ++it) {
+      change_node(driver, it->second, [] {});
+    }
+  }
+}
+
+void UpgradeGroup::drop_workloads() {
+  workloads_fresh_ = false;
+  workloads_.clear();
+  recount();
+}
+
+void UpgradeGroup::refresh(PolicyState& state, WallTime now) const {
+  state.complete = true;
+  std::int64_t nodes = 0;
+  for (const auto& entry : state.rollouts) {
+    const UpgradeBudget& budget = drivers_.at(entry.first).budget;
+    state.complete = state.complete && budget.complete();
+    nodes += budget.counts().total;
+  }
+  const auto& limit = state.policy.max_unavailable;
+  state.unavailable_allowed = limit ? std::optional(limit->of(nodes)) : std::nullopt;
+  state.window.refresh(state.policy.windows, now);
+}
+
+Decisions UpgradeGroup::decide(WallTime now) {
+  Decisions decisions;
+  refresh(no_policy_, now);
+  for (auto& [name, state] : policies_) {
+    refresh(state, now);
+    wake_by(decisions, state.window.changes);
+    const rollout::Policy& policy = state.policy;
+    const std::int64_t generation = policy.source->generation;
+    if (std::exchange(state.announced_generation, generation) != generation && !policy.problem.empty()) {
+      decisions.events.push_back({policy.source, {true, "InvalidPolicy", abridge(policy.problem)}});
+    }
+    if (state.stored_generation != generation) decisions.store_now = true;
+    for (const auto& entry : state.rollouts) {
+      const DriverState& driver = drivers_.at(entry.first);
+      if (driver.budget.complete()) advance_rollout(state, driver, now, decisions);
+    }
+  }
+
+  admission_ = admit(drivers_, all_gates(), {now, watches_fresh_, workloads_fresh_});
+  for (const Admitted& admitted : admission_.nodes) {
+    DriverState& driver = drivers_.at(admitted.driver);
+    change_node(driver, admitted.node->uid, [&] { driver.budget.grant(admitted.node->uid); });
+    check(driver.budget.counts().slots_used <= driver.budget.slots_allowed(),
+          "an admission stays within its driver's budget");
+  }
+  decisions.admitted = admission_.nodes;
+  return decisions;
+}
+
+std::optional<rollout::PolicyStatus> UpgradeGroup::status(const std::string& policy, WallTime now) const {
+  const PolicyState& state = policies_.at(policy);
+  if (!state.complete) return std::nullopt;
+  return policy_status(state, drivers_, admission_, now);
+}
+
+}  // namespace gpufleet::rules::admission

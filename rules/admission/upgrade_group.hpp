@@ -1,0 +1,88 @@
+#pragma once
+
+#include "rules/admission/admit.hpp"
+
+namespace gpufleet::rules::admission {
+
+/// What has changed for a group. It is applied as a whole, since a new policy's status names its drivers.
+struct GroupChange {
+  struct Driver {
+    DriverViewPtr view;
+    std::vector<NodeEpoch> expected;  // nodes that are about to report
+  };
+  std::optional<std::vector<ObjectPtr>> policies;  // all of them, if any has changed
+  std::vector<Driver> drivers;                     // those that are new or changed, or that expect nodes
+  std::vector<std::string> removed;
+};
+
+struct Decisions {
+  struct PolicyEvent {
+    ObjectPtr policy;
+    Event event;
+  };
+  std::vector<Admitted> admitted;
+  std::vector<DriverViewPtr> roll_backs;
+  std::vector<PolicyEvent> events;
+  bool store_now = false;        // some policy's status lacks what a new leader would need
+  std::optional<WallTime> wake;  // decide again then, even if nothing happens
+};
+
+/// Which pods the policies care about.
+struct WorkloadFilter {
+  std::vector<Selector> protect;
+  bool keeps(const Workload& pod) const;
+  bool operator==(const WorkloadFilter&) const = default;
+};
+
+/// Some drivers and the RolloutPolicies over them, as one upgrade actor keeps them. It is told what happens, keeps the
+/// counts that `admit` reads, and takes each rollout through its stages.
+/// Only a change of a policy's spec, or of the set of drivers, costs a pass over the nodes.
+class UpgradeGroup {
+ public:
+  UpgradeGroup();
+  UpgradeGroup(const UpgradeGroup&) = delete;
+  UpgradeGroup& operator=(const UpgradeGroup&) = delete;
+
+  /// A policy that is new to it goes on from its status.
+  void apply(const GroupChange& change);
+  void record(const std::string& driver, const NodeReport& report, WallTime now);
+  void forget(const std::string& driver, const NodeEpoch& node);
+  void set_watches_fresh(bool fresh) { watches_fresh_ = fresh; }
+  /// The server has this status.
+  void set_stored(const std::string& policy, const rollout::PolicyStatus& status);
+
+  /// Unset if no policy needs the pods of the fleet.
+  std::optional<WorkloadFilter> workload_filter() const;
+  void set_workload(const WorkloadPtr& pod, bool gone);
+  void set_workloads_fresh(bool fresh) { workloads_fresh_ = fresh; }
+  /// Forgets all pods, until they are listed again.
+  void drop_workloads();
+
+  /// Each node that it admits counts as holding a slot until it answers.
+  Decisions decide(WallTime now);
+
+  const Drivers& drivers() const { return drivers_; }
+  // These two are for just after `decide`.
+  const Admission& last_admission() const { return admission_; }
+  /// Unset while nodes have yet to report.
+  std::optional<rollout::PolicyStatus> status(const std::string& policy, WallTime now) const;
+
+ private:
+  bool set_policies(const std::vector<ObjectPtr>& policies);
+  void recount();
+  template <class Edit>
+  void change_node(DriverState& driver, const std::string& uid, Edit edit);
+  void count(DriverState& driver, const UpgradeBudget::Entry& entry, int sign);
+  void add_candidate(DriverState& driver, const NodePtr& node);
+  void refresh(PolicyState& state, WallTime now) const;
+
+  std::map<std::string, PolicyState> policies_;  // by name
+  PolicyState no_policy_;
+  Drivers drivers_;
+  std::unordered_map<std::string, NodePods> workloads_;  // by node name
+  bool watches_fresh_ = false;
+  bool workloads_fresh_ = false;
+  Admission admission_;
+};
+
+}  // namespace gpufleet::rules::admission

@@ -1,0 +1,67 @@
+#include "rules/applier/apply_step.hpp"
+
+#include <algorithm>
+
+#include "rules/applier/drift.hpp"
+
+namespace gpufleet::rules {
+namespace {
+
+using ApplyState = ApplyOutcome::State;
+
+bool is_in_place(const Json& wanted, const AppliedObject& object) {
+  if (!object.live) return false;
+  if (!has_drifted(wanted, object.live->body)) return true;
+  return object.sent && object.stored && *object.sent == wanted && object.stored->body == object.live->body;
+}
+
+bool is_binding(const kube::Resource& kind) {
+  return kind == kube::role_bindings || kind == kube::cluster_role_bindings;
+}
+
+bool is_pruned_by(const ManagedSet& set, const Object& object) {
+  if (!set.prune || set.prune->empty()) return false;
+  StringMap labels;
+  for (const auto& label : at(object.body, {"metadata", "labels"}).items())
+    labels[label.key()] = text_at(label.value(), {});
+  return set.prune->matches(Labels(labels));
+}
+
+}  // namespace
+
+ApplyStep next_apply_step(const std::map<std::string, ManagedSet>& sets,
+                          const std::map<ObjectKey, AppliedObject>& objects,
+                          const std::set<kube::Resource>& fresh_kinds) {
+  static const AppliedObject unknown;
+  const auto may_write = [&](const ObjectKey& key, const AppliedObject& object) {
+    return !object.writing && !object.backing_off && fresh_kinds.contains(key.first);
+  };
+  ApplyStep step;
+  std::map<ObjectKey, bool> in_place;
+  for (const auto& [name, set] : sets) {
+    ApplyOutcome& outcome = step.outcomes[name] = {ApplyState::applied};
+    for (const auto& [kind, wanted] : *set.objects) {
+      const ObjectKey key{kind, text_at(wanted, {"metadata", "name"})};
+      step.wanted.insert(key);
+      // The server refuses a binding to a role that it does not have yet.
+      if (is_binding(kind) && outcome.state != ApplyState::applied) continue;
+      const auto found = objects.find(key);
+      const AppliedObject& object = found == objects.end() ? unknown : found->second;
+      // Of two sets that hold one object, the first decides, so that they cannot take turns overwriting it.
+      const auto [decided, first] = in_place.try_emplace(key, false);
+      if (first) decided->second = !object.writing && is_in_place(wanted, object);
+      if (decided->second) continue;
+      if (first && may_write(key, object)) step.apply[key] = {set.objects, &wanted};
+      if (!object.refusal.empty()) outcome = {ApplyState::refused, object.refusal};
+      if (outcome.state == ApplyState::applied) outcome.state = ApplyState::pending;
+    }
+  }
+  for (const auto& [key, object] : objects) {
+    if (!object.live || object.live->deleting || step.wanted.contains(key) || !may_write(key, object)) continue;
+    const auto prunes = [&live = *object.live](const auto& set) { return is_pruned_by(set.second, live); };
+    if (std::any_of(sets.begin(), sets.end(), prunes)) step.prune.push_back(object.live);
+  }
+  return step;
+}
+
+}  // namespace gpufleet::rules

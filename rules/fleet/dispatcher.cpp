@@ -1,0 +1,72 @@
+#include "rules/fleet/dispatcher.hpp"
+
+#include <algorithm>
+
+namespace gpufleet::rules {
+
+void Dispatcher::place_drivers(const std::vector<DriverViewPtr>& views, Dispatch& dispatch) {
+  auto before = std::exchange(placements_, {});
+  views_.clear();
+  for (const DriverViewPtr& view : views) {
+    views_[view->id] = view;
+    const std::string group = view->limits.governed ? covered_group : view->id;
+    const auto known = before.find(view->id);
+    if (known != before.end() && known->second.group == group) {
+      placements_.insert(before.extract(known));
+    } else {
+      placements_[view->id] = {group, ++last_number_};
+      dispatch.moved.insert(view->id);
+    }
+  }
+  for (const auto& [id, placement] : before) {
+    dispatch.groups[placement.group].removed.push_back(id);
+    dispatch.moved.insert(id);
+  }
+}
+
+Dispatch Dispatcher::dispatch(FleetChanges& changes, const Fleet& fleet, bool after_gap) {
+  Dispatch dispatch;
+  std::map<std::string, std::vector<NodeEpoch>> expected;  // by each driver that is to be told something
+  if (!changes.drivers.empty() || !changes.drivers_gone.empty()) {
+    const std::vector<DriverViewPtr> views = fleet.drivers();
+    for (const DriverViewPtr& view : views) {
+      if (views_[view->id] != view) expected.try_emplace(view->id);
+    }
+    place_drivers(views, dispatch);
+  }
+  if (changes.rollout_policies) dispatch.groups[covered_group].policies = fleet.rollout_policies();
+  for (const NodePtr& node : changes.nodes_gone) former_drivers_.erase(node->uid);
+
+  dispatch.nodes.reserve(changes.nodes.size());
+  for (FleetChanges::NodeChange& change : changes.nodes) {
+    auto& [facts, expected_by] = dispatch.nodes.emplace_back(Dispatch::Node{std::move(change.facts)});
+    if (!change.reassigned && !after_gap) continue;
+    const DriverViewPtr& own = facts.assignment.driver;
+    for (const DriverView* driver : {own.get(), facts.assignment.slot_owner.get(), change.former_driver.get()}) {
+      if (driver == nullptr || !placements_.contains(driver->id)) continue;
+      if (std::find(expected_by.begin(), expected_by.end(), driver->id) != expected_by.end()) continue;
+      expected_by.push_back(driver->id);
+      expected[driver->id].push_back({facts.node->uid, facts.epoch});
+      if (driver != own.get()) former_drivers_[facts.node->uid].insert(driver->id);
+    }
+  }
+  changes.nodes.clear();
+
+  // A driver's own nodes report anyway, since a move changes its view.
+  for (auto node = former_drivers_.begin(); !dispatch.moved.empty() && node != former_drivers_.end();) {
+    auto& [uid, drivers] = *node;
+    std::erase_if(drivers, [this](const std::string& id) { return !placements_.contains(id); });
+    for (const std::string& id : drivers) {
+      if (!dispatch.moved.contains(id)) continue;
+      dispatch.report_again[uid].push_back(id);
+      expected[id].push_back({uid, 0});
+    }
+    node = drivers.empty() ? former_drivers_.erase(node) : std::next(node);
+  }
+  for (auto& [id, nodes] : expected) {
+    dispatch.groups[placements_.at(id).group].drivers.push_back({views_.at(id), std::move(nodes)});
+  }
+  return dispatch;
+}
+
+}  // namespace gpufleet::rules

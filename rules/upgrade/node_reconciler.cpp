@@ -1,0 +1,146 @@
+#include "rules/upgrade/node_reconciler.hpp"
+
+#include <utility>
+
+#include "base/backoff.hpp"
+#include "base/check.hpp"
+
+namespace gpufleet::rules {
+namespace {
+
+constexpr Backoff refused_cordon_backoff{std::chrono::milliseconds(500), std::chrono::minutes(5)};
+
+}  // namespace
+
+void NodeReconciler::set_facts(NodeFacts facts) {
+  check(facts.epoch >= facts_.epoch, "a node's assignments arrive in order");
+  if (facts.epoch != facts_.epoch) granted_ = false;
+  facts_ = std::move(facts);
+  deletion_.apply_to(facts_.pods);
+  set_node(facts_.node);
+}
+
+void NodeReconciler::set_node(NodePtr node) {
+  // Pods that were read after a cordon say nothing once that cordon is lifted.
+  if (!node->unschedulable && reading_ && reading_->depth() != PodRead::fresh) reading_.reset();
+  facts_.node = std::move(node);
+}
+
+void NodeReconciler::on_grant(const std::string& driver, std::uint64_t epoch) {
+  granted_ = epoch == facts_.epoch;
+  reporter_.on_grant(driver, granted_);
+}
+
+void NodeReconciler::set_version(std::uint64_t version) {
+  check(version >= facts_.node->version, "a precondition is no older than the node that was read");
+  version_ = version;
+  pending_.node_is_at(version);
+}
+
+NodeContext NodeReconciler::context_at(WallTime wall, SteadyTime now) {
+  NodeContext context{.now = wall,
+                      .watches_current = watches_fresh_,
+                      .granted = std::exchange(granted_, false),
+                      .queue_reason = now < ask_again_at_ ? cordon_error_ : queue_reason_,
+                      .undecided_for = now - undecided_since_.value_or(now),
+                      .deletion_error = deletion_.refusal()};
+  if (reading_) reading_->describe_to(context);
+  return context;
+}
+
+NodeAction NodeReconciler::next(WallTime wall, SteadyTime now) {
+  if (deletion_.pod()) return go_on_deleting();
+  const NodeContext context = context_at(wall, now);
+  NodeStep step = next_step(facts_, context);
+  const bool takes_slot = in_flight(step.edit.state()) && !holds_slot(*facts_.node);
+  check(context.granted || !takes_slot, "a node starts an upgrade only with a grant");
+  check(!step.delete_pod || in_flight(step.edit.state()), "a driver pod is deleted only on a node that holds a slot");
+  undecided_since_ = step.undecided ? std::optional(undecided_since_.value_or(now)) : std::nullopt;
+
+  // Only another write makes certain that one with an unknown outcome will not be applied later.
+  if (pending_.any() && step.edit.empty()) step.edit.set_reason("retrying since " + format_time(wall));
+  if (reading_ && reading_->depth() != step.read) reading_.reset();
+  if (!step.edit.empty()) return send_patch(step);
+
+  NodeAction action;
+  if (reading_) {
+    action.follow_reading = step.follow;
+    action.evict = reading_->send_evictions(step.evict, now);
+  } else if (step.read != PodRead::none) {
+    reading_ = std::make_unique<WorkloadReading>(step.read);
+    action.start_reading = true;
+  }
+  if (step.delete_pod) {
+    deletion_.begin(step.delete_pod);
+    action.delete_pod = step.delete_pod;
+    return action;
+  }
+  deletion_.clear_refusal();
+  const auto wake_by = [&](SteadyTime time) { action.wake = std::min(action.wake.value_or(time), time); };
+  if (now < ask_again_at_) wake_by(ask_again_at_);
+  if (step.wake_at) wake_by(now + (*step.wake_at - wall));
+  if (const auto retry = reading_ ? reading_->retry_at() : std::nullopt) wake_by(*retry);
+  return action;
+}
+
+NodeAction NodeReconciler::go_on_deleting() {
+  NodeStep explanation{NodeEdit(facts_.node)};
+  if (!deletion_.refusal().empty()) explanation.edit.set_reason(deletion_.refusal());
+  return explanation.edit.empty() ? NodeAction{.delete_pod = deletion_.pod()} : send_patch(explanation);
+}
+
+NodeAction NodeReconciler::send_patch(const NodeStep& step) {
+  const bool was_in_flight = in_flight(facts_.node->upgrade_state());
+  const bool will_be_in_flight = in_flight(step.edit.state());
+  pending_.sent(step, version_);
+  sent_ = {.takes_slot = will_be_in_flight && !was_in_flight, .epoch = facts_.epoch, .event = step.event};
+  const bool is_first_write = std::exchange(just_joined_, false);
+  return {.patch = step.edit.patch(version_),
+          .urgent = was_in_flight || will_be_in_flight || is_first_write || step.read != PodRead::none};
+}
+
+PatchOutcome NodeReconciler::patch_answered(const std::optional<kube::ApiError>& error, SteadyTime now, double jitter) {
+  using Kind = kube::ApiError::Kind;
+  using Next = PatchOutcome::Next;
+  SentPatch sent = std::exchange(sent_, {});
+  if (!error || !error->outcome_unknown()) pending_.answered();
+  if (!error) {
+    if (sent.takes_slot) cordon_failures_ = 0;
+    return {Next::go_on, std::move(sent.event)};
+  }
+  if (error->kind == Kind::conflict) {
+    granted_ = sent.takes_slot && sent.epoch == facts_.epoch;  // it keeps its turn
+    return {Next::read_node};
+  }
+  if (sent.takes_slot && error->answered() && error->kind != Kind::not_found) return defer(*error, now, jitter);
+  return {Next::back_off};
+}
+
+PatchOutcome NodeReconciler::defer(const kube::ApiError& error, SteadyTime now, double jitter) {
+  cordon_error_ = "cannot cordon the node, and will try again: " + error.message;
+  ask_again_at_ = now + refused_cordon_backoff.after(++cordon_failures_, jitter);
+  PatchOutcome outcome{PatchOutcome::Next::defer};
+  if (cordon_failures_ == 1) outcome.event = Event{true, "DriverUpgradeDeferred", cordon_error_};
+  return outcome;
+}
+
+void NodeReconciler::deletion_answered(const std::optional<kube::ApiError>& error) {
+  deletion_.answered(error);
+  deletion_.apply_to(facts_.pods);
+}
+
+std::vector<BudgetReporter::Notice> NodeReconciler::notices(
+    SteadyTime now, bool backing_off, const std::function<bool(const std::string&)>& driver_exists) {
+  NodeReport report = report_of(facts_);
+  if (reading_) blocking_pdb_ = reading_->blocking_pdb();
+  if (report.holds_slot) report.blocking_pdb = blocking_pdb_;
+  report.holds_slot |= granted_ || pending_.takes_slot();
+  report.exposed |= pending_.restarts_in_place() || (deletion_.pod() && report.in_place);
+  report.wants_slot &= !backing_off && now >= ask_again_at_;
+  if (!report.holds_slot) blocking_pdb_.clear();
+  if (!report.wants_slot) queue_reason_.clear();
+  const DriverViewPtr& driver = facts_.assignment.driver;
+  return reporter_.notices(std::move(report), driver ? driver->id : "", driver_exists);
+}
+
+}  // namespace gpufleet::rules

@@ -1,0 +1,97 @@
+#pragma once
+
+#include "rules/upgrade/budget_reporter.hpp"
+#include "rules/upgrade/pending_write.hpp"
+#include "rules/upgrade/pod_deletion.hpp"
+#include "rules/upgrade/workload_reading.hpp"
+
+namespace gpufleet::rules {
+
+/// What a node's actor is to do now. It has a patch or a pod to delete, never both.
+struct NodeAction {
+  Json patch;           // null for none
+  bool urgent = false;  // the patch goes before the labelling of a whole fleet
+  PodPtr delete_pod;
+  bool start_reading = false;  // the pods that NodeReconciler::reading is for
+  bool follow_reading = false;
+  std::vector<WorkloadPtr> evict;
+  std::optional<SteadyTime> wake;
+};
+
+struct PatchOutcome {
+  enum class Next {
+    go_on,
+    read_node,  // another write came first
+    back_off,
+    defer,  // the cordon was refused. The node gives its slot back and says why, so its writes must not wait.
+  };
+  Next next = Next::go_on;
+  std::optional<Event> event;
+};
+
+/// What a node's actor remembers between messages, and which request follows from that. next_step decides from the
+/// Node alone; this adds what only the present leader knows: a grant, its own requests and their answers.
+class NodeReconciler {
+ public:
+  /// `joined` is set for a node that appears after the first list, which should not wait behind the others.
+  explicit NodeReconciler(bool joined = false) : just_joined_(joined) {}
+
+  void set_facts(NodeFacts facts);
+  /// For a newer state of the Node than its facts had, such as the answer to a write.
+  void set_node(NodePtr node);
+  void set_watches_fresh(bool fresh) { watches_fresh_ = fresh; }
+  void set_queue_reason(std::string reason) { queue_reason_ = std::move(reason); }
+  /// A grant for an earlier assignment is answered, but is no slot.
+  void on_grant(const std::string& driver, std::uint64_t epoch);
+  /// A node that cannot write just now must not keep a slot from the others.
+  void drop_grant() { granted_ = false; }
+
+  /// The newest resourceVersion at which the node is as its facts say. To be set whenever no request is under way.
+  void set_version(std::uint64_t version);
+  /// For when no request is under way or backing off. The caller must send what it returns.
+  NodeAction next(WallTime wall, SteadyTime now);
+  PatchOutcome patch_answered(const std::optional<kube::ApiError>& error, SteadyTime now, double jitter);
+  void deletion_answered(const std::optional<kube::ApiError>& error);
+
+  /// What each driver is to be told.
+  std::vector<BudgetReporter::Notice> notices(SteadyTime now, bool backing_off,
+                                              const std::function<bool(const std::string&)>& driver_exists);
+
+  const NodeFacts& facts() const { return facts_; }
+  BudgetReporter& reporter() { return reporter_; }
+  /// Null unless the node's pods are being read.
+  WorkloadReading* reading() { return reading_.get(); }
+
+ private:
+  struct SentPatch {
+    bool takes_slot = false;
+    std::uint64_t epoch = 0;
+    std::optional<Event> event;
+  };
+
+  NodeContext context_at(WallTime wall, SteadyTime now);
+  NodeAction send_patch(const NodeStep& step);
+  NodeAction go_on_deleting();
+  PatchOutcome defer(const kube::ApiError& error, SteadyTime now, double jitter);
+
+  NodeFacts facts_;
+  std::uint64_t version_ = 0;
+  bool just_joined_;
+  bool watches_fresh_ = true;
+  bool granted_ = false;  // and not yet used
+  std::string queue_reason_;
+  std::optional<SteadyTime> undecided_since_;
+
+  BudgetReporter reporter_;
+  PendingWrite pending_;
+  SentPatch sent_;
+  DriverPodDeletion deletion_;
+  std::unique_ptr<WorkloadReading> reading_;
+  std::string blocking_pdb_;  // kept when the reading ends, for as long as the node has its slot
+
+  int cordon_failures_ = 0;
+  std::string cordon_error_;
+  SteadyTime ask_again_at_;
+};
+
+}  // namespace gpufleet::rules
