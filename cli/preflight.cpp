@@ -64,7 +64,7 @@ Result<void> check_server(const ServiceOptions& options, kube::Transport& transp
   const Preflight preflight{transport, doorbell, probes, options.startup_timeout};
   auto usable = preflight.check_access(kube::nodes.path() + "?limit=1", false);
   if (!usable || !options.leader_elect) return usable;
-  return preflight.check_access(kube::leases.path(options.lease_namespace, kube::LeaseOptions{}.name), true);
+  return preflight.check_access(kube::leases.path(options.lease_namespace, options.lease_name), true);
 }
 
 }  // namespace gpufleet::cli

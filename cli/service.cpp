@@ -3,16 +3,16 @@
 #include <sched.h>
 #include <spdlog/spdlog.h>
 #include <unistd.h>
+#include <uuid/uuid.h>
 
 #include <array>
 #include <future>
-#include <random>
 
 #include "actors/controller.hpp"
 #include "cli/command.hpp"
-#include "cli/doorbell.hpp"
 #include "cli/preflight.hpp"
 #include "cli/probes.hpp"
+#include "cli/shutdown_waiter.hpp"
 #include "kube/http/curl_transport.hpp"
 #include "kube/lease/elector.hpp"
 #include "metrics/http_server.hpp"
@@ -27,13 +27,15 @@ constexpr Duration ping_period = 10s;
 std::string replica_identity() {
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);
-  std::random_device random;
-  return fmt::format("{}_{:08x}-{:04x}-4{:03x}-{:04x}-{:04x}{:08x}", host.data(), random(), random() & 0xFFFF,
-                     random() & 0xFFF, (random() & 0x3FFF) | 0x8000, random() & 0xFFFF, random());
+  uuid_t random_id;
+  uuid_generate_random(random_id);
+  std::array<char, UUID_STR_LEN> id_text{};
+  uuid_unparse_lower(random_id, id_text.data());
+  return fmt::format("{}_{}", host.data(), id_text.data());
 }
 
-/// A batch thread keeps its share of the CPU, but does not cut in when it wakes. On a busy host it so finds several
-/// events waiting, which saves a tenth of the CPU. Threads started later inherit this, and a refusal does no harm.
+/// A SCHED_BATCH thread keeps its share of the CPU, but preempts no other when it wakes. On a busy host it then handles
+/// several events at once, which saves a tenth of the CPU. Later threads inherit this, and a refusal does no harm.
 void prefer_batches() {
   const sched_param no_priority{};
   if (sched_getscheduler(0) == SCHED_OTHER) sched_setscheduler(0, SCHED_BATCH, &no_priority);
@@ -50,7 +52,7 @@ class Service {
     probes_.alive(transport_.steady_now());
   }
 
-  /// Writes end before the Lease is released, and callbacks before the actors that they refer to.
+  /// Stops writing before it releases the Lease, and stops the transport before the actors that its callbacks use.
   ~Service() {
     controller_.reset();
     std::promise<void> resigned;
@@ -66,8 +68,8 @@ class Service {
 
   Result<void> run() {
     if (auto listening = listen(); !listening) return listening;
-    if (auto usable = check_server(options_, transport_, doorbell_, probes_); !usable) return usable;
-    if (!doorbell_.wait({})) return {};
+    if (auto usable = check_server(options_, transport_, waiter_, probes_); !usable) return usable;
+    if (!waiter_.wait({})) return {};
     spdlog::info("gpufleet {} is connected to {} and keeps drivers in the namespace {}", version(),
                  options_.config.server, options_.operator_namespace);
     runtime_ = std::make_unique<actors::Runtime>(options_.threads);
@@ -76,7 +78,7 @@ class Service {
     } else {
       ++changes_of_lead_;
     }
-    while (doorbell_.wait(tend())) {
+    while (waiter_.wait(follow_leadership())) {
     }
     spdlog::info("stopping");
     return {};
@@ -100,13 +102,14 @@ class Service {
   void stand_for_election() {
     kube::LeaseOptions lease;
     lease.namespace_name = options_.lease_namespace;
+    lease.name = options_.lease_name;
     lease.identity = replica_identity();
     lease.renew_deadline = options_.renew_deadline;
     lease.retry_period = std::min(lease.retry_period, options_.renew_deadline / 4);
     lease.open_writes = open_writes_;
     lease.changed = [this](bool /*leading*/) {
       ++changes_of_lead_;
-      doorbell_.ring();
+      waiter_.wake();
     };
     lease_transport_ = std::make_unique<kube::CurlTransport>(options_.config);
     elector_ = std::make_unique<kube::Elector>(*lease_transport_, std::move(lease));
@@ -118,7 +121,7 @@ class Service {
     controller.gateway.open_writes = open_writes_;
     controller.gateway.observe = [this](std::size_t queued, int limit) { metrics_.set_write_queue(queued, limit); };
     if (elector_) {
-      // A later term's Lease is no licence for what this one decided.
+      // Writes decided in this term must not be sent after the Lease was lost and won again.
       controller.gateway.write_deadline = [this, term] {
         const SteadyTime deadline = elector_->write_deadline();
         return changes_of_lead_ == term ? deadline : SteadyTime{};
@@ -127,8 +130,8 @@ class Service {
     controller_ = std::make_unique<actors::Controller>(runtime_->system(), transport_, metrics_, std::move(controller));
   }
 
-  /// Follows the election and feeds the probes. Returns when to look again.
-  Duration tend() {
+  /// Starts or stops the controller as the election goes, and updates the probes. Returns when to look again.
+  Duration follow_leadership() {
     const SteadyTime now = transport_.steady_now();
     if (const std::uint64_t term = changes_of_lead_; term != term_) {
       term_ = term;
@@ -153,7 +156,7 @@ class Service {
 
   // Each member outlives those below it, which refer to it.
   const ServiceOptions& options_;
-  Doorbell doorbell_;
+  ShutdownWaiter waiter_;
   Probes probes_;
   metrics::Metrics metrics_;
   std::atomic<std::uint64_t> changes_of_lead_ = 0;  // odd while leading

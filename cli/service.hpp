@@ -13,6 +13,7 @@ struct ServiceOptions {
   std::string probe_address;
   bool leader_elect = false;
   std::string lease_namespace;
+  std::string lease_name = "53822513.nvidia.com";  // the GPU Operator's, so that the two never act at once
   Duration renew_deadline{};
   Duration startup_timeout{};
   int max_concurrent_requests = 0;

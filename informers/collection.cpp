@@ -17,14 +17,6 @@ std::string key_of_metadata(const View& metadata) {
   return collection_key(metadata["namespace"].text(), metadata["name"].text());
 }
 
-std::string key_of_unparsed(std::string_view item) {
-  const auto field = [metadata = raw_member(item, "metadata")](std::string_view key) {
-    const auto quoted = raw_member(metadata, key);
-    return quoted.starts_with('"') ? quoted.substr(1, quoted.size() - 2) : std::string_view();
-  };
-  return collection_key(field("namespace"), field("name"));
-}
-
 }  // namespace
 
 std::vector<std::string> add_page(Collection& collection, const Page& page) {
@@ -33,9 +25,9 @@ std::vector<std::string> add_page(Collection& collection, const Page& page) {
     const auto added = View::parse(item).and_then(
         [&](const View& object) { return collection.add_listed(key_of_metadata(object["metadata"]), object); });
     if (added) continue;
-    const std::string key = key_of_unparsed(item);
+    const std::string key = collection_key(metadata_text(item, "namespace"), metadata_text(item, "name"));
     collection.keep_listed(key);
-    problems.push_back(fmt::format("{}: {}", to_text(key.substr(0, longest_server_message)), added.error().message()));
+    problems.push_back(fmt::format("{}: {}", to_text(key.substr(0, longest_server_message)), added.error()));
   }
   return problems;
 }
@@ -60,7 +52,7 @@ Result<WatchEvent> apply_event(Collection& collection, std::string_view line) {
   } else if (type != "ADDED" && type != "MODIFIED") {
     return failure("its type is not ADDED, MODIFIED, DELETED, BOOKMARK or ERROR");
   } else if (const auto stored = collection.put(key, object); !stored) {
-    return failure(fmt::format("{}: {}", to_text(key.substr(0, longest_server_message)), stored.error().message()));
+    return failure(fmt::format("{}: {}", to_text(key.substr(0, longest_server_message)), stored.error()));
   }
   return applied;
 }

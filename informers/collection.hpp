@@ -1,5 +1,10 @@
 #pragma once
 
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.hpp"
 #include "informers/framing.hpp"
 
 namespace gpufleet::informers {

@@ -2,7 +2,11 @@
 
 // Cuts what the server sends into single objects, so that each is parsed, and can fail, on its own.
 
+#include <cstdint>
 #include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
 
 #include "base/result.hpp"
 
@@ -33,10 +37,11 @@ struct Page {
   std::vector<std::string_view> items;
 };
 
-Result<Page> split_page(std::string_view text);
+Result<Page> split_page(const std::string& text);
+Result<Page> split_page(std::string&& text) = delete;  // the items would dangle
 
-/// The text of a member of an object, found without parsing the others. Empty if there is none.
-std::string_view raw_member(std::string_view object, std::string_view key);
+/// A string of an item's metadata, such as "name", even if the rest cannot be parsed. Empty if there is none.
+std::string metadata_text(std::string_view item, std::string_view key);
 
 /// Zero unless the text is a number, as the resourceVersions of an etcd-backed server are.
 std::uint64_t version_number(std::string_view text);

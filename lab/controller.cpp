@@ -70,4 +70,13 @@ std::optional<double> Controller::metric(const std::string& name, const StringMa
   return sum;
 }
 
+std::vector<std::string> Controller::internal_errors() const {
+  std::vector<std::string> found;
+  std::istringstream lines(log());
+  for (std::string line; std::getline(lines, line);) {
+    if (line.find("internal error") != std::string::npos) found.push_back(line);
+  }
+  return found;
+}
+
 }  // namespace gpufleet::lab

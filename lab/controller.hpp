@@ -31,6 +31,8 @@ class Controller : public Process {
   std::string metrics() const { return http_get(metrics_port_, "/metrics").body; }
   /// The sum of the series of this name that have these labels, or nothing if there is none.
   std::optional<double> metric(const std::string& name, const StringMap& labels = {}) const;
+  /// The lines of its log that report an exception or a failed check, which the controller itself survives.
+  std::vector<std::string> internal_errors() const;
 
  private:
   Controller(const ControllerSpec& spec, const std::filesystem::path& log_file, int metrics_port, int health_port);

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "kube/yaml/documents.hpp"
-#include "lab/feed.hpp"
+#include "lab/cluster_watch.hpp"
 
 extern const char* const gpufleet_source_dir;
 
@@ -55,7 +55,7 @@ Lab::Lab(LabOptions options)
       background_(config_from(plane.admin_kubeconfig())),
       kubelets(background_),
       options_(std::move(options)),
-      feed_(std::make_unique<Feed>(background_, record, kubelets)) {
+      watch_(std::make_unique<ClusterWatch>(background_, record, kubelets)) {
   add_namespace(operator_namespace);
   add_namespace(jobs_namespace);
   if (!options_.crds.empty()) install_crds(options_.crds);
@@ -205,6 +205,13 @@ void Lab::forget() {
 
 std::vector<Served> Lab::requests() const {
   return plane.audit().since(audit_mark_);
+}
+
+void Lab::ensure_no_internal_error() const {
+  for (const auto& started : controllers_) {
+    const std::vector<std::string> lines = started->internal_errors();
+    if (!lines.empty()) throw Failure("the controller logged: " + lines.front());
+  }
 }
 
 std::string Lab::describe() const {

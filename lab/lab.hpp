@@ -27,7 +27,7 @@ struct Status {
   std::string messages;  // "REASON: message" of each condition, joined
 };
 
-class Feed;
+class ClusterWatch;
 
 /// A cluster with the namespaces gpu-operator and jobs, the CRDs, simulated kubelets and a record of what happens.
 /// Methods that change a node or add a pod return once the record shows it.
@@ -104,6 +104,8 @@ class Lab {
   /// Until nothing but Leases has been written, by anyone in the audit log, for `span`.
   void wait_quiet(Duration span = std::chrono::seconds(1), Duration patience = default_patience);
 
+  /// Throws if any controller has logged an internal error. Every run on the lab ends with this.
+  void ensure_no_internal_error() const;
   /// The nodes and the end of each controller's log, for a failure's message.
   std::string describe() const;
 
@@ -119,7 +121,7 @@ class Lab {
 
   LabOptions options_;
   std::uintmax_t audit_mark_ = 0;
-  std::unique_ptr<Feed> feed_;
+  std::unique_ptr<ClusterWatch> watch_;
   std::vector<std::unique_ptr<Controller>> controllers_;
 };
 

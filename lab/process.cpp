@@ -2,78 +2,38 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cstring>
 #include <future>
-#include <sstream>
 #include <thread>
 
+#include "base/process.hpp"
 #include "lab/scratch.hpp"
 
 namespace gpufleet::lab {
 namespace {
 
-std::string find_program(const std::string& name) {
-  const auto runnable = [](const std::filesystem::path& file) {
-    return access(file.c_str(), X_OK) == 0 && !std::filesystem::is_directory(file);
-  };
-  if (name.find('/') != std::string::npos) {
-    if (runnable(name)) return std::filesystem::absolute(name);
-    throw Failure(name + " is not a program");
-  }
-  const char* search_path = std::getenv("PATH");
-  std::istringstream folders(search_path != nullptr ? search_path : "");
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    const auto file = std::filesystem::path(folder) / name;
-    if (runnable(file)) return std::filesystem::absolute(file);
-  }
-  throw Failure(name + " is not on PATH; `make test` and `make demo` install what the lab needs");
+/// For an empty path it opens nothing, which spawn takes for /dev/null.
+Descriptor open_stream(const std::filesystem::path& file, int flags) {
+  if (file.empty()) return Descriptor(null_device);
+  Descriptor opened(open(file.c_str(), flags | O_CLOEXEC, 0600));
+  if (opened.get() < 0) throw Failure(fmt::format("cannot open {}: {}", file.string(), std::strerror(errno)));
+  return opened;
 }
 
-Arguments environment_with(const StringMap& additions) {
-  Arguments entries;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    if (!additions.contains(text.substr(0, text.find('=')))) entries.emplace_back(text);
-  }
-  for (const auto& [name, value] : additions) entries.push_back(fmt::format("{}={}", name, value));
-  return entries;
-}
-
-std::vector<char*> c_strings(Arguments& texts) {
-  std::vector<char*> pointers;
-  for (auto& text : texts) pointers.push_back(text.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-bool redirect(int stream, const std::filesystem::path& file, int flags) {
-  const int opened = open(file.empty() ? "/dev/null" : file.c_str(), flags | O_CLOEXEC, 0600);
-  return opened >= 0 && dup2(opened, stream) >= 0;
-}
-
-/// Runs between fork and exec, so it must not allocate.
-[[noreturn]] void become(const char* program, char** argv, char** environment, const Launch& launch, pid_t parent) {
-  constexpr int append = O_WRONLY | O_CREAT | O_APPEND;
-  sigset_t none;
-  sigemptyset(&none);
-  sigprocmask(SIG_SETMASK, &none, nullptr);
-  setpgid(0, 0);  // Ctrl-C is for the parent, which decides the order of the shutdown
-  const bool ready = prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
-                     redirect(STDIN_FILENO, launch.input, O_RDONLY) && redirect(STDOUT_FILENO, launch.output, append) &&
-                     redirect(STDERR_FILENO, launch.errors.empty() ? launch.output : launch.errors, append) &&
-                     (launch.working_dir.empty() || chdir(launch.working_dir.c_str()) == 0);
-  if (ready) {
-    close_range(STDERR_FILENO + 1, ~0U, 0);
-    execve(program, argv, environment);
-  }
-  _exit(127);
-}
-
-int code_of(int wait_status) {
-  return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+/// The kernel kills a child when the thread that spawned it ends, so each child gets a thread that outlives it.
+Result<pid_t> spawn_from_own_thread(const Arguments& argv, const SpawnOptions& options) {
+  std::promise<Result<pid_t>> promise;
+  auto spawned = promise.get_future();
+  std::thread([&, result = std::move(promise)]() mutable {
+    const Result<pid_t> child = spawn(argv, options);
+    result.set_value(child);
+    siginfo_t ending;
+    while (child && waitid(P_PID, *child, &ending, WEXITED | WNOWAIT) != 0 && errno == EINTR) continue;
+  }).detach();
+  return spawned.get();
 }
 
 }  // namespace
@@ -88,25 +48,22 @@ Process::~Process() {
 
 void Process::start() {
   if (launch_.argv.empty()) throw Failure("the command is empty");
-  const std::string program = find_program(launch_.argv.front());
-  Arguments variables = environment_with(launch_.environment);
-  auto argv = c_strings(launch_.argv);
-  auto environment = c_strings(variables);
-
-  // The kernel sends the death signal when the *thread* that forked ends, so each child has one that outlives it.
-  std::promise<pid_t> promise;
-  auto forked = promise.get_future();
-  std::thread([&, result = std::move(promise), parent = getpid()]() mutable {
-    const pid_t child = fork();
-    if (child == 0) become(program.c_str(), argv.data(), environment.data(), launch_, parent);
-    if (child > 0) setpgid(child, child);
-    result.set_value(child);
-    siginfo_t ending;
-    while (child > 0 && waitid(P_PID, child, &ending, WEXITED | WNOWAIT) != 0 && errno == EINTR) continue;
-  }).detach();
-  const pid_t child = forked.get();
-  if (child < 0) throw Failure("cannot fork to start " + program);
-  pid_ = child;
+  const std::string& program = launch_.argv.front();
+  if (!find_program(program)) {
+    throw Failure(program + " is not on PATH; `make test` and `make demo` install what the lab needs");
+  }
+  constexpr int append = O_WRONLY | O_CREAT | O_APPEND;
+  const Descriptor input = open_stream(launch_.input, O_RDONLY);
+  const Descriptor output = open_stream(launch_.output, append);
+  const Descriptor errors = open_stream(launch_.errors.empty() ? launch_.output : launch_.errors, append);
+  // In a group of its own, since Ctrl-C is for this program, which decides the order of the shutdown.
+  const auto child = spawn_from_own_thread(launch_.argv, {.environment = launch_.environment,
+                                                          .files = {input.get(), output.get(), errors.get()},
+                                                          .working_dir = launch_.working_dir,
+                                                          .group = ProcessGroup::own,
+                                                          .dies_with_thread = true});
+  if (!child) throw Failure(fmt::format("cannot start {}: {}", program, child.error()));
+  pid_ = *child;
   exit_code_.reset();
 }
 
@@ -117,9 +74,7 @@ void Process::signal(int number) {
 void Process::kill() {
   if (!running()) return;
   ::kill(-pid_, SIGKILL);
-  int status = 0;
-  while (waitpid(pid_, &status, 0) < 0 && errno == EINTR) continue;
-  exit_code_ = code_of(status);
+  exit_code_ = reap(pid_).shell_code();
 }
 
 int Process::terminate() {
@@ -133,8 +88,8 @@ void Process::restart() {
 }
 
 std::optional<int> Process::exit_code() {
-  int status = 0;
-  if (!exit_code_ && waitpid(pid_, &status, WNOHANG) == pid_) exit_code_ = code_of(status);
+  if (exit_code_) return exit_code_;
+  if (const auto ended = reap_if_ended(pid_)) exit_code_ = ended->shell_code();
   return exit_code_;
 }
 

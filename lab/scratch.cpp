@@ -1,19 +1,16 @@
 #include "lab/scratch.hpp"
 
 #include <arpa/inet.h>
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
 #include <fstream>
 #include <random>
 #include <sstream>
 
+#include "base/process.hpp"
 #include "lab/wait.hpp"
 
 namespace gpufleet::lab {
@@ -23,34 +20,18 @@ Failure system_failure(const std::string& what) {
   return Failure{fmt::format("{}: {}", what, std::generic_category().message(errno))};
 }
 
-/// No handler runs on SIGKILL, so a shell outside our session and process tree waits for a pipe from us to close.
-/// Its pause lets our children die first. Returns our end of the pipe.
-int start_janitor(std::string folder) {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw system_failure("cannot make a pipe");
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, ends[0], STDIN_FILENO);
-  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-  posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
-  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-
-  std::string shell = "/bin/sh";
-  std::string flag = "-c";
-  std::string script = R"(exec 3<&0; (read -r _ <&3; [ ! -e "$0" ] || { sleep 1; rm -rf -- "$0"; }) &)";
-  const std::array<char*, 5> argv{shell.data(), flag.data(), script.data(), folder.data(), nullptr};
-  pid_t pid = 0;
-  errno = posix_spawn(&pid, shell.c_str(), &files, &attributes, argv.data(), environ);
-  const bool started = errno == 0;
-  posix_spawn_file_actions_destroy(&files);
-  posix_spawnattr_destroy(&attributes);
-  if (!started) throw system_failure("cannot start /bin/sh");
-  close(ends[0]);
-  waitpid(pid, nullptr, 0);
-  return ends[1];
+/// No handler runs on SIGKILL, so a shell outside our session and process tree removes the folder once a pipe from us
+/// closes. Its pause lets our children die first. Returns our end of the pipe.
+Descriptor start_remover(const std::string& folder) {
+  auto ends = open_pipe();
+  if (!ends) throw Failure(fmt::format("cannot make a pipe: {}", ends.error()));
+  const char* script = R"(exec 3<&0; (read -r _ <&3; [ ! -e "$0" ] || { sleep 1; rm -rf -- "$0"; }) &)";
+  const auto shell =
+      spawn({"/bin/sh", "-c", script, folder},
+            {.files = {ends->read_end.get(), null_device, null_device}, .group = ProcessGroup::own_session});
+  if (!shell) throw Failure(fmt::format("cannot start /bin/sh: {}", shell.error()));
+  reap(*shell);
+  return std::move(ends->write_end);
 }
 
 /// An abstract socket's name is a lock that the kernel drops when we end, so the socket is left open.
@@ -77,13 +58,12 @@ ScratchDir::ScratchDir(const std::filesystem::path& parent) {
   std::string pattern = std::filesystem::absolute(parent) / "gpufleet-lab-XXXXXX";
   if (mkdtemp(pattern.data()) == nullptr) throw system_failure("cannot make a folder in " + parent.string());
   path_ = pattern;
-  lifeline_ = start_janitor(pattern);
+  pipe_to_remover_ = start_remover(pattern);
 }
 
 ScratchDir::~ScratchDir() {
-  std::error_code left_to_the_janitor;
-  std::filesystem::remove_all(path_, left_to_the_janitor);
-  close(lifeline_);
+  std::error_code left_to_the_remover;
+  std::filesystem::remove_all(path_, left_to_the_remover);
 }
 
 std::filesystem::path ScratchDir::write(const std::string& name, std::string_view content) const {

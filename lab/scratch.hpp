@@ -5,6 +5,8 @@
 #include <filesystem>
 #include <string>
 
+#include "base/descriptor.hpp"
+
 namespace gpufleet::lab {
 
 /// A new folder that only this user can enter. It is removed with the object, or when the program is killed.
@@ -21,7 +23,7 @@ class ScratchDir {
 
  private:
   std::filesystem::path path_;
-  int lifeline_ = -1;
+  Descriptor pipe_to_remover_;
 };
 
 /// Empty if there is no such file.

@@ -81,12 +81,12 @@ fetch_caf_source() {
 for group; do
   case $group in
     build)
-      install_packages g++ cmake ninja-build mold tzdata libcaf-dev libcctz-dev libcivetweb-dev libcli11-dev \
-        libcurl4-openssl-dev libexpected-dev libfmt-dev libsimdjson-dev libspdlog-dev libssl-dev libyaml-cpp-dev \
-        nlohmann-json3-dev prometheus-cpp-dev
+      install_packages g++ cmake ninja-build mold pkgconf tzdata libcaf-dev libcctz-dev libcli11-dev \
+        libcpp-httplib-dev libcurl4-openssl-dev libexpected-dev libfmt-dev libsimdjson-dev libspdlog-dev libssl-dev \
+        libutfcpp-dev libyaml-cpp-dev nlohmann-json3-dev prometheus-cpp-dev uuid-dev
       ;;
     test)
-      install_packages libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev ca-certificates curl dpkg-dev file
+      install_packages libbenchmark-dev libgmock-dev libgtest-dev ca-certificates curl dpkg-dev file
       unpack_programs etcd-server etcd
       unpack_programs prometheus prometheus promtool
       scripts/fetch-kubernetes.sh "$tools"

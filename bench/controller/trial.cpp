@@ -1,16 +1,15 @@
 #include "bench/controller/trial.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+
+#include "base/process.hpp"
 
 namespace gpufleet::bench {
 namespace {
@@ -28,18 +27,17 @@ Trial::Trial(SyntheticCluster& cluster) : server(cluster) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) != 0) throw std::system_error(errno, std::generic_category());
   socket_ = ends[0];
-  fcntl(socket_, F_SETFD, FD_CLOEXEC);
-  std::string program = std::filesystem::read_symlink("/proc/self/exe");
-  std::string flag = fmt::format("--subject-socket={}", ends[1]);
-  const std::array<char*, 3> arguments{program.data(), flag.data(), nullptr};
-  const int error = posix_spawn(&subject_, program.c_str(), nullptr, nullptr, arguments.data(), environ);
-  close(ends[1]);
-  if (error != 0) throw std::system_error(error, std::generic_category(), "cannot start " + program);
+  const Descriptor other_end(ends[1]);
+  const std::string program = std::filesystem::read_symlink("/proc/self/exe");
+  const auto subject =
+      spawn({program, "--subject-socket=3"}, {.files = {null_device, STDOUT_FILENO, STDERR_FILENO, other_end.get()}});
+  if (!subject) throw std::runtime_error(fmt::format("cannot start {}: {}", program, subject.error()));
+  subject_ = *subject;
 }
 
 Trial::~Trial() {
   close(socket_);
-  waitpid(subject_, nullptr, 0);
+  reap(subject_);
 }
 
 Trial::Seconds Trial::serve_until(std::string_view what, const std::function<bool()>& reached) {

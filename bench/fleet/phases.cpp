@@ -32,6 +32,7 @@ class Trial {
       phase_ = phase_names[index];
       if (index == 0 || wanted()) (this->*phases[index])();
     }
+    lab_.ensure_no_internal_error();
   }
 
   std::string describe() const { return lab_.describe(); }

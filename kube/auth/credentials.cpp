@@ -1,8 +1,11 @@
 #include "kube/auth/credentials.hpp"
 
+#include <utf8/core.h>
+
 #include <algorithm>
 
-#include "kube/yaml/text.hpp"
+#include "base/file.hpp"
+#include "base/text.hpp"
 
 namespace gpufleet::kube {
 namespace {
@@ -13,8 +16,8 @@ Result<std::string> read_source(const Source& source) {
   if (source.file.empty()) return source.data;
   auto text = read_file(source.file);
   if (!text) return text;
-  text = normalise_text(*text);
-  if (!text) return failure(source.file + ":" + text.error().message());
+  if (!utf8::is_valid(text->begin(), text->end())) return failure(source.file + " is not UTF-8; save it as UTF-8");
+  if (utf8::starts_with_bom(text->begin(), text->end())) text->erase(0, sizeof utf8::bom);
   if (trim(*text).empty()) return failure(source.file + " is empty");
   return text;
 }

@@ -7,13 +7,14 @@ namespace gpufleet::kube {
 
 struct LeaseOptions {
   std::string namespace_name;
-  std::string name = "53822513.nvidia.com";  // upstream's, so that the two never act at once
+  std::string name;
   std::string identity;
   Duration renew_deadline = std::chrono::seconds(10);  // the Lease lasts five seconds longer
   Duration retry_period = std::chrono::seconds(2);
   /// Called on the transport's thread on winning and losing. After a loss it stands for election again.
   std::function<void(bool leading)> changed;
-  /// The gateways' own. While one is open, a lost Lease is not claimed again and a held one is not released.
+  /// Writes that the server may still apply. While there is one, a lost Lease is not claimed again and a held one is
+  /// not released.
   std::shared_ptr<OpenWrites> open_writes = std::make_shared<OpenWrites>();
 };
 

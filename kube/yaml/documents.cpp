@@ -1,15 +1,18 @@
 #include "kube/yaml/documents.hpp"
 
 #include <fmt/format.h>
+#include <utf8/core.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
 #include <yaml-cpp/parser.h>
 
-#include <charconv>
+#include <algorithm>
 #include <optional>
 #include <sstream>
+#include <utility>
 
-#include "kube/yaml/text.hpp"
+#include "base/file.hpp"
+#include "base/text.hpp"
 #include "kube/yaml/yaml_scalar.hpp"
 
 namespace gpufleet::kube {
@@ -19,6 +22,8 @@ constexpr std::size_t max_yaml_depth = 100;
 /// What a file may grow to in memory once its aliases are expanded.
 constexpr std::size_t max_yaml_weight = std::size_t{128} << 20;
 constexpr std::size_t yaml_value_weight = 128;
+/// yaml-cpp holds all tokens inside brackets before its first event, so the builder's limits would come gigabytes late.
+constexpr std::ptrdiff_t max_yaml_brackets = 1'000'000;
 
 /// Builds documents from the parser's events, so that limits hold before anything large exists.
 class DocumentBuilder final : public YAML::EventHandler {
@@ -45,6 +50,10 @@ class DocumentBuilder final : public YAML::EventHandler {
   }
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& text) override {
+    // yaml-cpp passes such bytes on, and they would reach the cluster as replacement characters.
+    if (!utf8::is_valid(text.begin(), text.end())) {
+      throw YAML::ParserException(mark, "the text is not UTF-8 or UTF-16; save it as UTF-8");
+    }
     const bool typed = tag == "?" || tag.ends_with(":int") || tag.ends_with(":float") || tag.ends_with(":bool") ||
                        tag.ends_with(":null");
     if (wants_key()) open_.back().merging = tag == "?" && text == "<<";
@@ -178,68 +187,6 @@ class DocumentBuilder final : public YAML::EventHandler {
   int last_start_ = -1;
 };
 
-/// yaml-cpp reads far ahead before it reports an open bracket, so a flood of them is refused first.
-void refuse_bracket_flood(std::string_view text) {
-  YAML::Mark mark;
-  std::size_t depth = 0;
-  for (const char byte : text) {
-    if (byte == '\n') ++mark.line;
-    if ((byte == ']' || byte == '}') && depth > 0) --depth;
-    if ((byte == '[' || byte == '{') && ++depth > 100 * max_yaml_depth) {
-      throw YAML::ParserException(mark, fmt::format("nested more than {} levels deep", max_yaml_depth));
-    }
-  }
-}
-
-/// JSON writes a character beyond U+FFFF as two escapes, and YAML as one.
-std::string join_surrogates(std::string_view text) {
-  const auto unit = [&](std::size_t index) {
-    std::uint32_t code = 0;
-    if (index + 6 <= text.size() && text.substr(index, 2) == "\\u") {
-      std::from_chars(text.data() + index + 2, text.data() + index + 6, code, 16);
-    }
-    return code;
-  };
-  std::string joined;
-  for (std::size_t index = 0; index < text.size();) {
-    if ((unit(index) & 0xFC00) == 0xD800 && (unit(index + 6) & 0xFC00) == 0xDC00) {
-      joined += fmt::format("\\U{:08X}", 0x10000 + ((unit(index) & 0x3FF) << 10 | (unit(index + 6) & 0x3FF)));
-      index += 12;
-    } else {
-      const std::size_t size = text[index] == '\\' ? 2 : 1;
-      joined += text.substr(index, size);
-      index += size;
-    }
-  }
-  return joined;
-}
-
-std::string for_yaml_parser(std::string text) {
-  if (trim(text).starts_with('{')) text = join_surrogates(text);
-  // yaml-cpp accepts an unclosed quote if only blank lines follow it, but not if a comment does.
-  const std::size_t last = text.find_last_not_of(" \t");
-  if (last != std::string::npos && text[last] == '\n') text.replace(last + 1, std::string::npos, "#");
-  return text;
-}
-
-/// yaml-cpp's own words say little about mistakes that cannot be seen, or that come with pasting.
-std::string yaml_cause(const YAML::Exception& error, const std::string& text) {
-  if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR) return "a quote is never closed";
-  std::istringstream lines(text);
-  std::string previous;
-  std::string line;
-  for (int number = 0; number <= error.mark.line; ++number) {
-    previous.swap(line);
-    if (!std::getline(lines, line)) line.clear();
-  }
-  if (line.starts_with("```")) return "a Markdown fence; remove it";
-  if (line.substr(0, line.find_first_not_of(" \t")).find('\t') != std::string::npos && !trim(text).starts_with('{')) {
-    return error.msg + "; indent with spaces, not tabs";
-  }
-  if ((previous + line).find("\u00a0") == std::string::npos) return error.msg;
-  return error.msg + "; replace the no-break space on this line or the one before";
-}
-
 void add_flattened(std::vector<Document>& documents, Document document) {
   const std::string kind = text_at(document.value, {"kind"});
   const Json& items = at(document.value, {"items"});
@@ -264,32 +211,37 @@ void add_flattened(std::vector<Document>& documents, Document document) {
 
 }  // namespace
 
-std::string Document::locate(std::string_view problem) const {
-  std::string path(problem.substr(0, problem.find(':')));
+std::string Document::locate(const Error& error) const {
+  std::string path = error.field;
   while (!path.empty() && !lines.contains(path)) {
     const std::size_t cut = path.find_last_of(".[");
     path.resize(cut == std::string::npos ? 0 : cut);
   }
   const auto line = lines.find(path);
-  return fmt::format("{}:{}: {}", file, line == lines.end() ? 1 : line->second, problem);
+  return fmt::format("{}:{}: {}", file, line == lines.end() ? 1 : line->second, error);
+}
+
+std::string Document::locate(std::string_view problem) const {
+  const std::size_t colon = problem.find(": ");
+  if (colon == std::string_view::npos || colon == 0) return locate(Error{std::string(problem)});
+  return locate(Error{std::string(problem.substr(colon + 2)), std::string(problem.substr(0, colon))});
 }
 
 Result<std::vector<Document>> parse_documents(std::string_view text, const std::string& file) {
   if (text.size() > max_file_bytes) {
     return failure(fmt::format("{}: larger than the limit of {} MiB", file, max_file_bytes >> 20));
   }
-  auto clean = normalise_text(text);
-  if (!clean) return failure(file + ":" + clean.error().message());
+  if (std::count(text.begin(), text.end(), '[') + std::count(text.begin(), text.end(), '{') > max_yaml_brackets) {
+    return failure(fmt::format("{}: more than the limit of {} opening brackets", file, max_yaml_brackets));
+  }
   DocumentBuilder builder(file);
   try {
-    refuse_bracket_flood(*clean);
-    std::istringstream input(for_yaml_parser(*clean));
+    std::istringstream input{std::string(text)};
     YAML::Parser parser(input);
     while (parser.HandleNextDocument(builder)) {
     }
   } catch (const YAML::Exception& error) {
-    const std::string cause = yaml_cause(error, *clean);
-    return failure(fmt::format("{}:{}: {}", file, std::max(error.mark.line, 0) + 1, one_line(cause)));
+    return failure(fmt::format("{}:{}: {}", file, std::max(error.mark.line, 0) + 1, one_line(error.msg)));
   }
   std::vector<Document> documents;
   for (Document& document : builder.take()) add_flattened(documents, std::move(document));

@@ -1,97 +1,72 @@
-#include <algorithm>
+#include "kube/yaml/yaml_writer.hpp"
 
-#include "kube/yaml/documents.hpp"
+#include <yaml-cpp/emitter.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "base/check.hpp"
 #include "kube/yaml/yaml_scalar.hpp"
 
 namespace gpufleet::kube {
 namespace {
 
-bool printable_ascii(char byte) {
+bool is_printable_ascii(char byte) {
   return byte >= ' ' && byte <= '~';
 }
 
-bool safe_unquoted(const std::string& text) {
-  if (text.empty() || !std::all_of(text.begin(), text.end(), printable_ascii)) return false;
-  const bool option = text.size() > 2 && text.starts_with("--") && std::isalpha(text[2]) != 0;
-  if (std::isalnum(text[0]) == 0 && text[0] != '/' && text[0] != '_' && !option) return false;
-  // Other readers take 2026-01-31 for a date and 22:00 for a number.
-  if (std::isdigit(text[0]) != 0 && text.find_first_of("-:") != std::string::npos) return false;
-  return !text.ends_with(' ') && !text.ends_with(':') && text.find(": ") == std::string::npos &&
-         text.find(" #") == std::string::npos && plain_scalar(text).is_string();
+/// The emitter quotes what YAML's syntax forbids, but not what a reader would take for another type.
+bool stays_text_unquoted(const std::string& text) {
+  if (!plain_scalar(text).is_string() || !std::all_of(text.begin(), text.end(), is_printable_ascii)) return false;
+  // Other readers take 2026-01-31 for a date and 22:00 for a number, and give .inf, << and = meanings of their own.
+  if (std::isdigit(text[0]) != 0) return text.find_first_of("-:") == std::string::npos;
+  const bool option = text.starts_with("--") && std::isalpha(text[2]) != 0;
+  return std::isalpha(text[0]) != 0 || text[0] == '/' || text[0] == '_' || option;
 }
 
-bool safe_as_block(const std::string& text) {
-  return text.find('\n') != std::string::npos && text[0] != ' ' && text[0] != '\n' && !text.ends_with("\n\n") &&
-         !text.ends_with(' ') && text.find(" \n") == std::string::npos &&
-         std::all_of(text.begin(), text.end(), [](char byte) { return byte == '\n' || printable_ascii(byte); });
+/// The emitter's only block is `|`, whose text must start with no white space and end in exactly one newline.
+bool fits_literal_block(const std::string& text) {
+  if (!text.ends_with('\n') || text.ends_with("\n\n") || text[0] == ' ' || text[0] == '\n') return false;
+  return std::all_of(text.begin(), text.end(), [](char byte) { return byte == '\n' || is_printable_ascii(byte); });
 }
 
-std::string inline_yaml(const Json& value) {
-  if (!value.is_string()) return to_text(value);
-  const auto& text = value.get_ref<const std::string&>();
-  if (safe_unquoted(text)) return text;
-  // YAML forbids a raw DEL and the C1 controls, which JSON leaves alone.
-  std::string quoted;
-  const std::string json = to_text(value);
-  for (std::size_t index = 0; index < json.size(); ++index) {
-    const bool c1 = json[index] == '\xC2' && static_cast<unsigned char>(json[index + 1]) < 0xA0;
-    if (c1) ++index;
-    if (c1 || json[index] == '\x7F') {
-      constexpr std::string_view hex = "0123456789abcdef";
-      const auto code = static_cast<unsigned char>(json[index]);
-      quoted += {'\\', 'u', '0', '0', hex[code >> 4], hex[code & 15]};
-    } else {
-      quoted += json[index];
+void emit_text(YAML::Emitter& out, const std::string& text) {
+  if (!stays_text_unquoted(text)) out << YAML::DoubleQuoted;
+  if (text.find('\x7F') != std::string::npos) out << YAML::EscapeNonAscii;  // kubectl refuses a raw DEL
+  out << text;
+}
+
+void emit_value(YAML::Emitter& out, const Json& value) {
+  if (value.is_structured() && value.empty()) out << YAML::Flow;
+  if (value.is_object()) {
+    out << YAML::BeginMap;
+    for (const auto& member : value.items()) {
+      emit_text(out, member.key());
+      emit_value(out, member.value());
     }
-  }
-  return quoted;
-}
-
-void write_block(std::string& out, std::string_view text, std::size_t indent) {
-  out += text.ends_with('\n') ? "|\n" : "|-\n";
-  while (!text.empty()) {
-    const std::string_view line = text.substr(0, text.find('\n'));
-    if (!line.empty()) out.append(indent, ' ').append(line);
-    out += '\n';
-    text.remove_prefix(std::min(text.size(), line.size() + 1));
-  }
-}
-
-bool takes_lines(const Json& value) {
-  return value.is_structured() && !value.empty();
-}
-
-/// The first line is already indented.
-void write_yaml(std::string& out, const Json& value, std::size_t indent) {
-  if (!takes_lines(value)) {
-    if (indent > 0 && value.is_string() && safe_as_block(value.get_ref<const std::string&>())) {
-      write_block(out, value.get_ref<const std::string&>(), indent);
-    } else {
-      out += inline_yaml(value) + '\n';
-    }
-    return;
-  }
-  for (auto item = value.begin(); item != value.end(); ++item) {
-    if (item != value.begin()) out.append(indent, ' ');
-    std::size_t inner = indent + 2;
-    if (value.is_array()) {
-      out += "- ";
-    } else if (takes_lines(*item)) {
-      if (item->is_array()) inner = indent;
-      out.append(inline_yaml(item.key())).append(":\n").append(inner, ' ');
-    } else {
-      out += inline_yaml(item.key()) + ": ";
-    }
-    write_yaml(out, *item, inner);
+    out << YAML::EndMap;
+  } else if (value.is_array()) {
+    out << YAML::BeginSeq;
+    for (const Json& item : value) emit_value(out, item);
+    out << YAML::EndSeq;
+  } else if (value.is_null()) {
+    out << YAML::LowerNull << YAML::Null;
+  } else if (!value.is_string()) {
+    out << to_text(value);
+  } else if (const auto& text = value.get_ref<const std::string&>(); fits_literal_block(text)) {
+    out << YAML::Literal << text.substr(0, text.size() - 1);  // the line's end supplies the last newline
+  } else {
+    emit_text(out, text);
   }
 }
 
 }  // namespace
 
 std::string to_yaml(const Json& value) {
-  std::string out;
-  write_yaml(out, value, 0);
-  return out;
+  YAML::Emitter out;
+  emit_value(out, value);
+  check(out.good(), "the YAML emitter accepts any JSON value");
+  return std::string(out.c_str(), out.size()) + '\n';
 }
 
 }  // namespace gpufleet::kube

@@ -33,6 +33,7 @@ bool Story::tell() {
   act("cosmetic change", "4. A new pod label: the driver restarts in place", &Story::cosmetic_change);
   act("version upgrade", fmt::format("5. An upgrade from {} to {}", old_version, new_version), &Story::version_upgrade);
   act("bad version", "6. A version that crashes, under a RolloutPolicy with canaries", &Story::bad_version);
+  lab_.ensure_no_internal_error();
   sum_up();
   return broken_ == 0;
 }

@@ -1,4 +1,3 @@
-#include "kube/lease/elector.hpp"
 #include "tests/e2e/fixture.hpp"
 #include "tests/support/relay.hpp"
 
@@ -57,7 +56,7 @@ struct Fault : Fixture {
   }
 
   std::string lease_holder() {
-    return text_at(api.get(kinds::leases, kube::LeaseOptions{}.name), {"spec", "holderIdentity"});
+    return text_at(api.get(kinds::leases, "53822513.nvidia.com"), {"spec", "holderIdentity"});
   }
 
   const lab::ControllerSpec elected{.flags = {"--leader-elect", "--leader-lease-renew-deadline=4s"}};

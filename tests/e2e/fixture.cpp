@@ -87,6 +87,7 @@ void Fixture::admit_any_driver() {
 
 void Fixture::TearDown() {
   for (const auto& started : controllers()) EXPECT_FALSE(ended_by_a_crash(*started)) << "a controller crashed";
+  EXPECT_NO_THROW(ensure_no_internal_error());
   NameSet refused;
   for (const auto& request : plane.audit().since()) {
     if (request.user == controller_user && request.status == 403) refused.insert(request.verb + " " + request.uri);

@@ -32,7 +32,8 @@ inline constexpr const char* controller_user = "system:serviceaccount:gpu-operat
 std::filesystem::path chart_dir();
 
 /// A Lab whose controllers run as the Helm chart's ServiceAccount. The test fails if that account was refused
-/// anything, or if a controller crashed. For other options, derive from it and pass them to the constructor.
+/// anything, or if a controller crashed or logged an internal error. For other options, derive from it and pass them
+/// to the constructor.
 class Fixture : public ::testing::Test, public lab::Lab {
  public:
   explicit Fixture(lab::LabOptions options = {}) : Lab(std::move(options)) {}

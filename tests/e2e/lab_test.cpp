@@ -1,6 +1,7 @@
 // The other tests trust the lab, so these show that it notices what they rule out.
 
 #include <fmt/format.h>
+#include <gtest/gtest-spi.h>
 
 #include "tests/e2e/fixture.hpp"
 
@@ -55,6 +56,18 @@ TEST_F(TheLab, RunsPodsAndRecordsWhatARecklessControllerDoes) {
   lab::wait_until("the audit log", [&] { return requests().size() == 2; });
   EXPECT_EQ(lab::tally(requests()), (std::map<std::string, int>{{"delete daemonsets", 1}, {"watch nodes", 1}}));
   EXPECT_EQ(requests().back().status, 403);
+}
+
+TEST_F(TheLab, AnInternalErrorInAControllersLogFailsTheTest) {
+  const auto log_one_line = [&](const std::string& line) {
+    start_controller({.command = {"sh", "-c", R"(echo "$0" >&2)", line}, .kubeconfig = plane.controller_kubeconfig()})
+        .wait_for_exit();
+  };
+  log_one_line("error   cannot list and watch nodes");
+  EXPECT_NO_THROW(ensure_no_internal_error());
+  log_one_line("critical internal error at node gpu-0000: on purpose");
+  EXPECT_NONFATAL_FAILURE(TearDown(), "internal error at node gpu-0000: on purpose");
+  std::filesystem::remove(plane.dir().path() / "controller-2.log");  // TearDown runs once more
 }
 
 TEST(LabTools, AProgramsOutputAndExitCodeAreCaptured) {

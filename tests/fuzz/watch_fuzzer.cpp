@@ -35,7 +35,8 @@ void check(std::string_view input) {
     require(event || changes == before, "a malformed event changes nothing");
   }
 
-  const auto page = informers::split_page(input);
+  const std::string body(input);
+  const auto page = informers::split_page(body);
   if (!page) return;
   nodes.begin_list();
   informers::add_page(nodes, *page);

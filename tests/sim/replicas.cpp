@@ -28,6 +28,7 @@ void Replicas::start() {
   Process& process = processes_.emplace_back(run_, store_, server_, weather_, identity);
   // Six times the default, because renewals would otherwise be most of a run's work.
   kube::LeaseOptions lease{.namespace_name = operator_namespace,
+                           .name = "leader",
                            .identity = identity,
                            .renew_deadline = 60s,
                            .retry_period = 20s,

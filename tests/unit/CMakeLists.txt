@@ -1,10 +1,11 @@
 # One program for each folder, so that work on one area compiles only that area's tests.
 function(unit_tests area)
-  gpufleet_target(${area}_tests PROGRAM PCH test SOURCES ${area}/*.cpp LINK ${ARGN} GTest::gmock_main ${RAPIDCHECK})
+  gpufleet_target(${area}_tests PROGRAM PCH test SOURCES ${area}/*.cpp LINK ${ARGN} GTest::gmock_main)
   add_test(NAME unit.${area} COMMAND ${area}_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(unit.${area} PROPERTIES LABELS unit)
 endfunction()
 
+unit_tests(base base)
 unit_tests(rules rules)
 unit_tests(render kube rules)
 unit_tests(rollout rules)

@@ -1,13 +1,14 @@
 // Runs a range of seeds on every core and sums up what they exercised, or replays one seed with its trace.
 
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <charconv>
 #include <cstdio>
+#include <filesystem>
 #include <thread>
 
 #include "base/json.hpp"
+#include "base/process.hpp"
 #include "tests/sim/simulator.hpp"
 
 namespace {
@@ -20,6 +21,7 @@ constexpr const char* usage =
     "usage: simulate [--seeds COUNT] [--first SEED] [--jobs PROCESSES] [--seconds LIMIT]\n"
     "       simulate --replay SEED\n";
 constexpr int failures_to_list = 200;
+constexpr int tally_descriptor = 3;  // where a worker writes its tally, as JSON
 
 using Options = std::map<std::string, std::uint64_t, std::less<>>;
 
@@ -61,25 +63,32 @@ Tally run_share(const Options& options, std::uint64_t job) {
   return tally;
 }
 
+/// Runs in each process that run_range starts. Workers are numbered from one.
+int run_worker(const Options& options) {
+  const std::string tally = Json(run_share(options, options.at("--worker") - 1)).dump();
+  return dprintf(tally_descriptor, "%s", tally.c_str()) < 0 ? 1 : 0;
+}
+
+pid_t start_worker(Options options, std::uint64_t number, std::FILE* report) {
+  options["--worker"] = number;
+  std::vector<std::string> argv{std::filesystem::read_symlink("/proc/self/exe")};
+  for (const auto& [flag, value] : options) argv.insert(argv.end(), {flag, std::to_string(value)});
+  const auto child = gpufleet::spawn(
+      argv, {.files = {gpufleet::null_device, STDOUT_FILENO, STDERR_FILENO, fileno(report)}, .dies_with_thread = true});
+  if (!child) throw std::runtime_error(fmt::format("cannot start a process: {}", child.error()));
+  return *child;
+}
+
 int run_range(const Options& options) {
   std::vector<std::pair<pid_t, std::FILE*>> jobs;
-  for (std::uint64_t job = 0; job < options.at("--jobs"); ++job) {
+  for (std::uint64_t number = 1; number <= options.at("--jobs"); ++number) {
     std::FILE* report = std::tmpfile();
-    const pid_t child = report == nullptr ? -1 : fork();
-    if (child < 0) {
-      std::perror("simulate: cannot start a process");
-      return 1;
-    }
-    if (child == 0) {
-      fmt::print(report, "{}", Json(run_share(options, job)).dump());
-      std::fflush(report);
-      _exit(0);
-    }
-    jobs.emplace_back(child, report);
+    if (report == nullptr) throw std::system_error(errno, std::generic_category(), "cannot make a temporary file");
+    jobs.emplace_back(start_worker(options, number, report), report);
   }
   Tally total{{"seeds: failed", 0}};
   for (const auto& [child, report] : jobs) {
-    waitpid(child, nullptr, 0);
+    gpufleet::reap(child);
     std::rewind(report);
     const Json tally = Json::parse(report, nullptr, false);
     if (!tally.is_object()) ++total["seeds: processes that crashed"];
@@ -92,15 +101,13 @@ int run_range(const Options& options) {
 }  // namespace
 
 int main(int count, char** arguments) try {
-  Options options{{"--seeds", 1000},
-                  {"--first", 1},
-                  {"--jobs", std::max(1U, std::thread::hardware_concurrency())},
-                  {"--seconds", 0},
-                  {"--replay", 0}};
+  Options options{{"--seeds", 1000}, {"--first", 1},  {"--jobs", std::max(1U, std::thread::hardware_concurrency())},
+                  {"--seconds", 0},  {"--replay", 0}, {"--worker", 0}};
   if (!read_options(options, {arguments + 1, arguments + count})) {
     std::fputs(usage, stderr);
     return 2;
   }
+  if (options["--worker"] != 0) return run_worker(options);
   if (options["--replay"] == 0) return run_range(options);
   Simulator simulator;
   fmt::print("{}", simulator.explain(options["--replay"], SIZE_MAX));

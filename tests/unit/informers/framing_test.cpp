@@ -26,23 +26,49 @@ TEST(LineFramer, ALineIsRefusedAsSoonAsItPassesTheLimit) {
   EXPECT_THAT(framer.feed("x", ignore).error().message(), testing::HasSubstr("16 MiB"));
 }
 
+bool is_page(const std::string& text) {
+  return split_page(text).has_value();
+}
+
 TEST(Page, ItemsAreCutAtTheirOwnBracketsOnly) {
-  const auto page = split_page(R"( {"items": [ {"a": "}]\"\\"} ,{"b":[{}]}, 7],
-      "kind": "List", "metadata": {"continue": "x\u003dy", "resourceVersion": "12"}} )");
+  std::string text = R"( {"items": [ {"a": "}]\"\\"} ,{"b":[{}]}, 7, {} , [[]]],
+      "kind": "List", "metadata": {"continue": "x\u003dy", "resourceVersion": "12"}} )";
+  for (const std::size_t spare : {0, 1000}) {
+    text.reserve(text.size() + spare);
+    const auto page = split_page(text);
+    ASSERT_TRUE(page) << page.error().message();
+    EXPECT_THAT(page->items, testing::ElementsAre(R"({"a": "}]\"\\"})", R"({"b":[{}]})", "7", "{}", "[[]]"));
+    EXPECT_EQ(page->items[0].data(), &text[text.find(R"({"a")")]);
+    EXPECT_EQ(page->version, "12");
+    EXPECT_EQ(page->continue_token, "x=y");
+  }
+  EXPECT_TRUE(is_page(R"({"metadata": {"resourceVersion": "1"}, "items": null})"));
+}
+
+TEST(Page, AnItemThatIsTooDeepOrHoldsAHugeNumberSpoilsNoOther) {
+  const std::string deep =
+      R"({"metadata":{"name":"deep"},"a":)" + std::string(20'000, '[') + std::string(20'000, ']') + "}";
+  const std::string text = R"({"metadata":{"resourceVersion":"1"},"items":[)" + deep + R"(,{"a":1e999},{}]})";
+  const auto page = split_page(text);
   ASSERT_TRUE(page) << page.error().message();
-  EXPECT_THAT(page->items, testing::ElementsAre(R"({"a": "}]\"\\"})", R"({"b":[{}]})", "7"));
-  EXPECT_EQ(page->version, "12");
-  EXPECT_EQ(page->continue_token, "x=y");
-  EXPECT_TRUE(split_page(R"({"metadata": {"resourceVersion": "1"}, "items": null})"));
+  EXPECT_THAT(page->items, testing::ElementsAre(deep, R"({"a":1e999})", "{}"));
+  EXPECT_EQ(metadata_text(deep, "name"), "deep");
+  for (const char* item : {"", "7", "{}", R"({"metadata":[]})", R"({"metadata":{"name":1}})", R"({"metadata":{})"}) {
+    EXPECT_EQ(metadata_text(item, "name"), "") << item;
+  }
 }
 
 TEST(Page, NoTruncatedOrForeignAnswerPassesForAList) {
   const std::string whole = R"({"metadata":{"resourceVersion":"1"},"items":[{"a":"\\"},{"b":[1]}]})";
-  ASSERT_TRUE(split_page(whole));
-  for (std::size_t size = 0; size < whole.size(); ++size) EXPECT_FALSE(split_page(whole.substr(0, size))) << size;
+  ASSERT_TRUE(is_page(whole));
+  for (std::size_t size = 0; size < whole.size(); ++size) EXPECT_FALSE(is_page(whole.substr(0, size))) << size;
+  const std::string items_first = R"({"items":[{"a":{}}],"metadata":{"resourceVersion":"1"},"more":{"a":{}}})";
+  for (std::size_t size = 0; size < items_first.size(); ++size)
+    EXPECT_FALSE(is_page(items_first.substr(0, size))) << size;
   for (const char* text : {"<html>", "[]", R"({"items":[]})", R"({"metadata":{"resourceVersion":"1"}})",
-                           R"({"metadata":{"resourceVersion":"1"},"items":{}})"}) {
-    EXPECT_FALSE(split_page(text)) << text;
+                           R"({"metadata":{"resourceVersion":"1"},"items":{}})",
+                           R"({"metadata":{"resourceVersion":"1"},"items":nothing})"}) {
+    EXPECT_FALSE(is_page(text)) << text;
   }
 }
 

@@ -2,8 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "base/file.hpp"
 #include "kube/auth/credentials.hpp"
-#include "kube/yaml/text.hpp"
 #include "tests/unit/kube/sandbox.hpp"
 
 namespace gpufleet::kube {
@@ -107,6 +107,13 @@ TEST_F(Kubeconfig, AMistakeIsOneLineThatNamesItAndHoldsNoSecret) {
   for (const auto& [content, cause] : cases) {
     EXPECT_THAT(error_of(load(content)), AllOf(HasSubstr(cause), Not(HasSubstr("secret")), Not(HasSubstr("\n"))));
   }
+}
+
+TEST_F(Kubeconfig, ATokenFileIsUtf8WithOrWithoutAMark) {
+  write("marked", "\uFEFFsecret\r\n");
+  EXPECT_EQ(identity(load(text("tokenFile: marked")))->token, "secret");
+  write("wide", std::string("\xFF\xFEs\0", 4));
+  EXPECT_THAT(error_of(load(text("tokenFile: wide"))), HasSubstr("wide is not UTF-8"));
 }
 
 TEST_F(Kubeconfig, APodFollowsItsTokenAndAuthorityAndKeepsTheLastGoodOnes) {

@@ -1,23 +1,47 @@
 #include "metrics/http_server.hpp"
 
-#include <civetweb.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <netdb.h>
+
+#include <array>
+
+#include "base/descriptor.hpp"
 
 namespace gpufleet::metrics {
 namespace {
 
-/// The status and the body, with a space between.
-std::string ask(const HttpServer& server, const char* request) {
-  std::array<char, 256> buffer{};
-  auto* connection =
-      mg_download("127.0.0.1", server.port(), 0, buffer.data(), buffer.size(), "%s HTTP/1.0\r\n\r\n", request);
-  if (connection == nullptr) return buffer.data();
-  std::string answer = std::to_string(mg_get_response_info(connection)->status_code) + " ";
-  for (int size = 0; (size = mg_read(connection, buffer.data(), buffer.size())) > 0;)
+Descriptor connect_to(const HttpServer& server, const char* host = "127.0.0.1") {
+  const addrinfo hints{.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM};
+  addrinfo* address = nullptr;
+  if (getaddrinfo(host, std::to_string(server.port()).c_str(), &hints, &address) != 0) return Descriptor();
+  Descriptor connection(socket(address->ai_family, SOCK_STREAM, 0));
+  if (connect(connection.get(), address->ai_addr, address->ai_addrlen) != 0) connection.close();
+  freeaddrinfo(address);
+  return connection;
+}
+
+/// All that the server sends.
+std::string send_and_read(const Descriptor& connection, const std::string& request) {
+  send(connection.get(), request.data(), request.size(), MSG_NOSIGNAL);
+  std::string answer;
+  std::array<char, 4096> buffer{};
+  for (ssize_t size = 0; (size = read(connection.get(), buffer.data(), buffer.size())) > 0;) {
     answer.append(buffer.data(), size);
-  mg_close_connection(connection);
+  }
   return answer;
+}
+
+/// The status and the body, with a space between.
+std::string ask(const HttpServer& server, const std::string& request, const std::string& headers = {},
+                const char* host = "127.0.0.1") {
+  const std::string answer = send_and_read(connect_to(server, host), request + " HTTP/1.1\r\n" + headers + "\r\n");
+  const std::size_t head_end = answer.find("\r\n\r\n");
+  return head_end == std::string::npos ? "no answer" : answer.substr(9, 4) + answer.substr(head_end + 4);
+}
+
+Result<std::unique_ptr<HttpServer>> serve_health(const std::string& address) {
+  return HttpServer::listen(address, {{"/healthz", [] { return Result<std::string>("ok"); }}});
 }
 
 TEST(HttpServer, ServesItsPagesAndNothingElse) {
@@ -38,6 +62,35 @@ TEST(HttpServer, ServesItsPagesAndNothingElse) {
   const auto second = HttpServer::listen("127.0.0.1:" + std::to_string((*server)->port()), {});
   ASSERT_FALSE(second);
   EXPECT_THAT(second.error().message(), testing::HasSubstr("Address already in use"));
+}
+
+TEST(HttpServer, APageIsSentWholeAndUncompressedAndTheConnectionClosed) {
+  const auto server = serve_health("127.0.0.1:0").value();
+  EXPECT_EQ(ask(*server, "GET /healthz", "Accept-Encoding: gzip, br\r\nRange: bytes=0-0,7-9\r\n"), "200 ok");
+  EXPECT_THAT(send_and_read(connect_to(*server), "HEAD /healthz HTTP/1.1\r\n\r\n"),
+              testing::AllOf(testing::HasSubstr("Content-Type: text/plain; version=0.0.4; charset=utf-8\r\n"),
+                             testing::HasSubstr("Content-Length: 2\r\n"), testing::HasSubstr("Connection: close\r\n"),
+                             testing::EndsWith("\r\n\r\n")));
+}
+
+TEST(HttpServer, AnOversizedOrSilentRequestDoesNotKeepOthersOut) {
+  const auto server = serve_health("127.0.0.1:0").value();
+  std::string headers;
+  while (headers.size() < 20'000) headers += "X-Padding: more\r\n";
+  EXPECT_THAT(ask(*server, "GET /healthz", headers), testing::Not(testing::StartsWith("200")));
+  const std::array silent{connect_to(*server), connect_to(*server)};
+  EXPECT_EQ(ask(*server, "GET /healthz"), "200 ok");
+}
+
+TEST(HttpServer, NoHostMeansIPv4AndIPv6) {
+  const auto server = serve_health(":0").value();
+  EXPECT_EQ(ask(*server, "GET /healthz"), "200 ok");
+  EXPECT_THAT(serve_health(":" + std::to_string(server->port())).error().cause,
+              testing::HasSubstr("Address already in use"));
+  const auto only_ipv6 = serve_health("[::1]:0");
+  if (!only_ipv6) GTEST_SKIP() << "this host has no IPv6: " << only_ipv6.error().cause;
+  EXPECT_EQ(ask(**only_ipv6, "GET /healthz", {}, "::1"), "200 ok");
+  EXPECT_EQ(ask(*server, "GET /healthz", {}, "::1"), "200 ok");
 }
 
 TEST(HttpServer, RefusesWhatIsNotOneHostAndPort) {

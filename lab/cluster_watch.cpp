@@ -1,4 +1,4 @@
-#include "lab/feed.hpp"
+#include "lab/cluster_watch.hpp"
 
 #include "kube/model/resource.hpp"
 #include "lab/decode.hpp"
@@ -22,7 +22,7 @@ bool told_first(const PodView& pod) {
 }  // namespace
 
 template <class View>
-class Feed::Follower {
+class ClusterWatch::Follower {
  public:
   using Decode = View (*)(Element);
   using Listener = std::function<void(const View&, bool gone)>;
@@ -117,7 +117,8 @@ class Feed::Follower {
   std::map<std::string, View> known_;
 };
 
-Feed::Feed(kube::CurlTransport& transport, Recorder& record, Kubelets& kubelets) : transport_(transport) {
+ClusterWatch::ClusterWatch(kube::CurlTransport& transport, Recorder& record, Kubelets& kubelets)
+    : transport_(transport) {
   nodes_ = std::make_unique<Follower<NodeView>>(
       transport, kube::nodes, node_view_of, [&record](const NodeView& node, bool gone) { record.on_node(node, gone); });
   pods_ = std::make_unique<Follower<PodView>>(transport, kube::pods, pod_view_of,
@@ -127,7 +128,7 @@ Feed::Feed(kube::CurlTransport& transport, Recorder& record, Kubelets& kubelets)
                                               });
 }
 
-Feed::~Feed() {
+ClusterWatch::~ClusterWatch() {
   transport_.stop();
 }
 

@@ -1,4 +1,4 @@
-#include "cli/doorbell.hpp"
+#include "cli/shutdown_waiter.hpp"
 
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -10,32 +10,32 @@
 
 namespace gpufleet::cli {
 
-Doorbell::Doorbell() {
+ShutdownWaiter::ShutdownWaiter() {
   sigemptyset(&stop_signals_);
   sigaddset(&stop_signals_, SIGTERM);
   sigaddset(&stop_signals_, SIGINT);
   pthread_sigmask(SIG_BLOCK, &stop_signals_, nullptr);
   std::signal(SIGPIPE, SIG_IGN);  // a log collector that goes away must not take the controller with it
   signals_ = signalfd(-1, &stop_signals_, SFD_CLOEXEC | SFD_NONBLOCK);
-  rings_ = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-  if (signals_ < 0 || rings_ < 0) throw std::system_error(errno, std::generic_category(), "cannot wait for signals");
+  wakeups_ = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  if (signals_ < 0 || wakeups_ < 0) throw std::system_error(errno, std::generic_category(), "cannot wait for signals");
 }
 
-Doorbell::~Doorbell() {
+ShutdownWaiter::~ShutdownWaiter() {
   close(signals_);
-  close(rings_);
+  close(wakeups_);
 }
 
-void Doorbell::ring() const {
-  eventfd_write(rings_, 1);
+void ShutdownWaiter::wake() const {
+  eventfd_write(wakeups_, 1);
 }
 
-bool Doorbell::wait(Duration longest) {
+bool ShutdownWaiter::wait(Duration longest) {
   if (stopping_) return false;
-  std::array<pollfd, 2> sources{{{signals_, POLLIN, 0}, {rings_, POLLIN, 0}}};
+  std::array<pollfd, 2> sources{{{signals_, POLLIN, 0}, {wakeups_, POLLIN, 0}}};
   if (poll(sources.data(), sources.size(), static_cast<int>(std::max(longest, Duration{}).count())) <= 0) return true;
   eventfd_t count = 0;
-  eventfd_read(rings_, &count);
+  eventfd_read(wakeups_, &count);
   signalfd_siginfo received{};
   while (read(signals_, &received, sizeof received) > 0) stopping_ = true;
   if (stopping_) pthread_sigmask(SIG_UNBLOCK, &stop_signals_, nullptr);

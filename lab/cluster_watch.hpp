@@ -8,12 +8,12 @@ namespace gpufleet::lab {
 
 /// Follows all nodes and pods for the recorder and the kubelets, across restarts of the API server.
 /// Destroying it stops the transport.
-class Feed {
+class ClusterWatch {
  public:
-  Feed(kube::CurlTransport& transport, Recorder& record, Kubelets& kubelets);
-  ~Feed();
-  Feed(const Feed&) = delete;
-  Feed& operator=(const Feed&) = delete;
+  ClusterWatch(kube::CurlTransport& transport, Recorder& record, Kubelets& kubelets);
+  ~ClusterWatch();
+  ClusterWatch(const ClusterWatch&) = delete;
+  ClusterWatch& operator=(const ClusterWatch&) = delete;
 
  private:
   template <class View>
