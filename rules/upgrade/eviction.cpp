@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/check.hpp"
 #include "rules/model/names.hpp"
 
 namespace gpufleet::rules {
@@ -24,6 +25,10 @@ bool comes_back(const Workload& pod) {
   return pod.mirror || (of_daemon_set && pod.phase != Phase::finished);
 }
 
+bool holds_a_gpu(const Workload& pod) {
+  return pod.uses_gpu && pod.phase != Phase::finished && !comes_back(pod);
+}
+
 std::string objection(const Workload& pod, const EvictionPolicy& policy, std::string_view section) {
   if (pod.phase == Phase::finished || pod.deleting) return "";
   const auto needs = [&](std::string_view fact, std::string_view setting) {
@@ -36,7 +41,7 @@ std::string objection(const Workload& pod, const EvictionPolicy& policy, std::st
 }
 
 Clearance clear(std::vector<WorkloadPtr> pods, const EvictionPolicy& policy, std::string_view section) {
-  Clearance clearance{std::move(pods), ""};
+  Clearance clearance{.pods = std::move(pods)};
   for (const auto& pod : clearance.pods) {
     clearance.refusal = objection(*pod, policy, section);
     if (!clearance.refusal.empty()) break;
@@ -46,10 +51,23 @@ Clearance clear(std::vector<WorkloadPtr> pods, const EvictionPolicy& policy, std
 
 }  // namespace
 
+std::vector<WorkloadPtr> Clearance::evictions() const {
+  std::vector<WorkloadPtr> running = pods;
+  std::erase_if(running, [](const WorkloadPtr& pod) { return pod->deleting; });
+  return running;
+}
+
+Clearance clearance_in(UpgradeState state, const std::vector<WorkloadPtr>& workloads, const UpgradePolicy& policy) {
+  if (state == UpgradeState::drain) return pods_to_drain(workloads, policy);
+  check(state == UpgradeState::pod_deletion, "pods are evicted only in pod-deletion-required and drain-required");
+  return gpu_pods_to_evict(workloads, policy.pod_deletion);
+}
+
+bool drain_follows(UpgradeState state, const UpgradePolicy& policy) {
+  return state == UpgradeState::pod_deletion && policy.drain_enabled;
+}
+
 Clearance gpu_pods_to_evict(const std::vector<WorkloadPtr>& workloads, const EvictionPolicy& policy) {
-  const auto holds_a_gpu = [](const Workload& pod) {
-    return pod.uses_gpu && pod.phase != Phase::finished && !comes_back(pod);
-  };
   return clear(pods_where(workloads, holds_a_gpu), policy, "podDeletion");
 }
 
@@ -59,7 +77,10 @@ Clearance pods_to_drain(const std::vector<WorkloadPtr>& workloads, const Upgrade
     return !comes_back(pod) && !is_driver(pod.labels.get(label::component), pod.labels.get("app")) &&
            !pod.labels.is_true(label::drain_skip) && policy.drain_selector.matches(pod.labels);
   };
-  return clear(pods_where(workloads, is_drained), policy.drain, "drain");
+  Clearance clearance = clear(pods_where(workloads, is_drained), policy.drain, "drain");
+  const auto spared = pods_where(workloads, [&](const Workload& pod) { return holds_a_gpu(pod) && !is_drained(pod); });
+  if (!spared.empty()) clearance.shortfall = fmt::format("the drain spares {}, on a GPU", name_pods(spared));
+  return clearance;
 }
 
 std::vector<WorkloadPtr> jobs_to_wait_for(const std::vector<WorkloadPtr>& workloads, const Selector& selector) {

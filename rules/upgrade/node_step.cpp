@@ -129,7 +129,7 @@ void queue(NodeStep& step, const NodeFacts& facts, const NodeContext& context) {
   if (need == Need::unknown) return await_answer(step, facts, context);
 
   std::string reason = obstacle(facts, need);
-  if (reason.empty() && context.granted) return admit(step, facts, context);
+  if (reason.empty() && context.granted) return begin_upgrade(step, facts, context);
   if (reason.empty()) reason = context.queue_reason;
   if (reason.empty()) return;  // a slot may be on its way, which saves this write
   step.edit.set_state(UpgradeState::required);

@@ -215,6 +215,63 @@ TEST_F(OneNode, TheRestartTimeoutWaitsForTheDeletionUnlessTheServerRefusesThat) 
   EXPECT_THAT(reason(), HasSubstr("denied"));
 }
 
+TEST_F(OneNode, ARefusedDeletionIsNoLongerItsReasonOnceTheOldPodHasGone) {
+  for (const bool new_pod_came_at_once : {false, true}) {
+    const std::string revision = new_pod_came_at_once ? "newer" : "new";
+    aim(revision, revision);
+    grant();
+    const std::string awaiting = reason();
+    troubles.deletion_error = "the server refused";
+    settle();
+    EXPECT_EQ(reason(), std::exchange(troubles.deletion_error, ""));
+    pod->deleting = true;
+    if (new_pod_came_at_once) start_pod(false);
+    settle();
+    EXPECT_EQ(reason(), awaiting);
+    start_pod();
+    settle();
+  }
+}
+
+TEST_F(OneNode, AnOrdinaryRestartWritesNothingUntilTheNewPodIsReady) {
+  aim("new", "2");
+  grant();
+  writes = 0;
+  pod->deleting = true;
+  settle();
+  pod.reset();
+  settle();
+  start_pod(false);
+  settle();
+  EXPECT_EQ(writes, 0);
+}
+
+TEST_F(OneNode, ACrashLoopIsWrittenOnce) {
+  aim("new", "2");
+  grant();
+  start_pod(false);
+  writes = 0;
+  for (pod->restarts = 1; pod->restarts < 4; ++pod->restarts) {
+    for (const char* trouble : {"CrashLoopBackOff", ""}) {
+      pod->trouble = trouble;
+      settle();
+      EXPECT_THAT(reason(), HasSubstr("CrashLoopBackOff"));
+    }
+  }
+  EXPECT_EQ(writes, 1);
+}
+
+TEST_F(OneNode, ACordonThatUpstreamHasNotRecordedSurvives) {
+  aim("new", "2");
+  label({{label::upgrade_state, "cordon-required"}});
+  node.unschedulable = true;
+  settle();
+  start_pod();
+  settle();
+  EXPECT_EQ(state(), "upgrade-done");
+  EXPECT_TRUE(node.unschedulable);
+}
+
 TEST_F(OneNode, WhileItsDaemonSetChangesItSaysSoAndItsTimeToEvictDoesNotRun) {
   run(samples::job("train"));
   aim("new", "2");
@@ -547,7 +604,7 @@ TEST_F(OneNode, ItGoesOnFromEveryStateThatUpstreamLeaves) {
   }
 }
 
-TEST(StoredFormats, AFlightOfTheFirstReleaseOpensWhole) {
+TEST(StoredFormats, AnUpgradeRecordOfTheFirstReleaseOpensWhole) {
   const std::string stored =
       R"({"attempt":"a","digest":"1","failedEvictions":2,"failure":"eviction","held":true,"mode":"in-place",)"
       R"("owner":"team","pool":"q","replacing":"u","revision":"r","since":"2030-01-31T22:00:00Z","slot":"main"})";

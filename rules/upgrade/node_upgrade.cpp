@@ -1,0 +1,96 @@
+#include "rules/upgrade/node_upgrade.hpp"
+
+#include <charconv>
+#include <utility>
+
+#include "rules/model/names.hpp"
+
+namespace gpufleet::rules {
+
+WallTime stored_time(WallTime time) {
+  return std::chrono::ceil<std::chrono::seconds>(time);
+}
+
+const DriverView& driver_or_defaults(const Assignment& assignment) {
+  static const DriverView defaults;
+  return assignment.driver ? *assignment.driver : defaults;
+}
+
+NodeUpgrade::NodeUpgrade(NodeStep& next, const NodeFacts& known, const NodeContext& given, UpgradeRecord stored)
+    : facts(known),
+      context(given),
+      driver(driver_or_defaults(known.assignment)),
+      step(next),
+      edit(next.edit),
+      record(std::move(stored)),
+      driver_pod(known, edit, record) {}
+
+UpgradeState NodeUpgrade::restart_in_place() {
+  record.mode = UpgradeRecord::Mode::in_place;
+  record.digest = driver_pod.pod()->digest;
+  return UpgradeState::pod_restart;
+}
+
+UpgradeState NodeUpgrade::restart_with_eviction() {
+  if (record.mode == UpgradeRecord::Mode::in_place) record.mode = UpgradeRecord::Mode::full;
+  return UpgradeState::wait_for_jobs;
+}
+
+UpgradeState NodeUpgrade::fail(UpgradeRecord::Failure kind, const std::string& cause) {
+  record.failure = kind;
+  if (kind == UpgradeRecord::Failure::eviction) ++record.failed_evictions;
+  edit.set_reason(cause);
+  step.event = Event{true, "DriverUpgradeFailed", cause};
+  return UpgradeState::failed;
+}
+
+void NodeUpgrade::cordon() {
+  if (edit.unschedulable()) return;
+  edit.set_unschedulable(true);
+  edit.set_annotation(annotation::cordoned_before, "");
+}
+
+bool NodeUpgrade::record_attempt() {
+  record.spec_hash = driver.spec_hash;
+  const TemplateHash wanted = driver_pod.wanted_template();
+  return std::exchange(record.attempt, wanted) != wanted;
+}
+
+void NodeUpgrade::accept_pod() {
+  edit.set_annotation(annotation::safe_load, "");
+  if (driver_pod.target() != nullptr && record_attempt()) record.since = stored_time(context.now);
+}
+
+const std::vector<WorkloadPtr>* NodeUpgrade::read_workloads(PodRead depth) {
+  if (!facts.node->unschedulable || !in_flight(facts.node->upgrade_state())) return nullptr;
+  step.read = depth;
+  if (!context.read_error.empty()) edit.set_reason(read_failure());
+  return depth <= context.workloads_read ? context.workloads : nullptr;
+}
+
+void NodeUpgrade::reset_clock() {
+  record.since = stored_time(context.now);
+  record.held = false;
+}
+
+WallTime NodeUpgrade::start_time(const char* key) {
+  const std::string_view text = edit.annotation(key);
+  std::uint32_t seconds = 0;
+  if (std::from_chars(text.begin(), text.end(), seconds).ec == std::errc{}) {
+    return WallTime(std::chrono::seconds(seconds));
+  }
+  const WallTime now = stored_time(context.now);
+  edit.set_annotation(key, std::to_string(now.time_since_epoch() / std::chrono::seconds(1)));
+  return now;
+}
+
+bool NodeUpgrade::timed_out(WallTime start, Duration limit) {
+  if (limit == Duration{}) return false;
+  // While a watch is down, what it waits for may have happened unseen, and a failure can halt the whole fleet.
+  if (!context.watches_current) return false;
+  if (context.now >= start + limit) return true;
+  step.wake_at = start + limit;
+  return false;
+}
+
+}  // namespace gpufleet::rules

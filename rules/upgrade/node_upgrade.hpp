@@ -1,0 +1,55 @@
+#pragma once
+
+// What the states of an upgrade share. Only state_machine.cpp and the files of states/ include it.
+
+#include "rules/model/upgrade_record.hpp"
+#include "rules/upgrade/driver_pod_state.hpp"
+#include "rules/upgrade/node_step.hpp"
+
+namespace gpufleet::rules {
+
+/// A time as the node stores it, in whole seconds. Rounding up never shortens a timeout.
+WallTime stored_time(WallTime time);
+
+/// The node's driver, or one with every default if it has none.
+const DriverView& driver_or_defaults(const Assignment& assignment);
+
+/// One node's upgrade, while its next step is worked out.
+struct NodeUpgrade {
+  NodeUpgrade(NodeStep& next, const NodeFacts& known, const NodeContext& given, UpgradeRecord stored);
+  NodeUpgrade(const NodeUpgrade&) = delete;
+  NodeUpgrade& operator=(const NodeUpgrade&) = delete;
+
+  // Each of these returns the state that follows.
+  UpgradeState restart_in_place();
+  UpgradeState restart_with_eviction();
+  UpgradeState fail(UpgradeRecord::Failure kind, const std::string& cause);
+
+  void cordon();
+  /// Records the template that the node now tries. Returns whether the last attempt was of another.
+  bool record_attempt();
+  /// Lets a current pod load its modules. It may be of a newer template than the node was restarted for, and then that
+  /// template gets the full timeout, and the blame for a failure.
+  void accept_pod();
+
+  /// The node's pods, or null until they have been read after a cordon that the server has confirmed.
+  const std::vector<WorkloadPtr>* read_workloads(PodRead depth);
+  std::string read_failure() const { return "cannot list the node's pods: " + context.read_error; }
+
+  /// Starts the time of the present state again.
+  void reset_clock();
+  /// The time in one of upstream's annotations, which is set to now if it holds none.
+  WallTime start_time(const char* key);
+  /// If the time is not yet up, the node wakes when it is. Zero is no limit.
+  bool timed_out(WallTime start, Duration limit);
+
+  const NodeFacts& facts;
+  const NodeContext& context;
+  const DriverView& driver;
+  NodeStep& step;
+  NodeEdit& edit;  // the step's
+  UpgradeRecord record;
+  const DriverPodState driver_pod;
+};
+
+}  // namespace gpufleet::rules

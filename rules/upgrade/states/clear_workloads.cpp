@@ -1,0 +1,78 @@
+#include <fmt/format.h>
+
+#include "rules/model/names.hpp"
+#include "rules/upgrade/eviction.hpp"
+#include "rules/upgrade/states/states.hpp"
+
+namespace gpufleet::rules {
+namespace {
+
+UpgradeState await_jobs(NodeUpgrade& upgrade) {
+  const UpgradePolicy& policy = upgrade.driver.policy;
+  if (!policy.wait_for) return UpgradeState::pod_deletion;
+  const auto* workloads = upgrade.read_workloads(PodRead::after_cordon);
+  if (workloads == nullptr) return UpgradeState::wait_for_jobs;
+  const auto jobs = jobs_to_wait_for(*workloads, *policy.wait_for);
+  if (jobs.empty() || upgrade.timed_out(upgrade.start_time(annotation::wait_started), policy.wait_timeout)) {
+    return UpgradeState::pod_deletion;
+  }
+  upgrade.step.follow = true;
+  upgrade.edit.set_reason(fmt::format("waiting for {} to finish (waitForCompletion)", name_pods(jobs)));
+  return UpgradeState::wait_for_jobs;
+}
+
+UpgradeState evict_workloads(NodeUpgrade& upgrade, UpgradeState state) {
+  const bool draining = state == UpgradeState::drain;
+  const UpgradePolicy& policy = upgrade.driver.policy;
+  const auto* workloads = upgrade.read_workloads(draining ? PodRead::for_drain : PodRead::after_cordon);
+  if (workloads == nullptr) return state;
+  const Clearance clearance = clearance_in(state, *workloads, policy);
+  if (clearance.pods.empty()) {
+    if (!clearance.shortfall.empty()) return upgrade.fail(UpgradeRecord::Failure::eviction, clearance.shortfall);
+    upgrade.record.digest = {};
+    return UpgradeState::pod_restart;
+  }
+
+  const auto give_up = [&](const std::string& cause) {
+    return drain_follows(state, policy) ? UpgradeState::drain : upgrade.fail(UpgradeRecord::Failure::eviction, cause);
+  };
+  if (!clearance.refusal.empty()) return give_up(clearance.refusal);
+  const std::string& server_refusal = upgrade.context.eviction_refusal;
+  const std::string waiting =
+      server_refusal.empty() ? fmt::format("waiting for {} to end", name_pods(clearance.pods)) : server_refusal;
+  const Duration timeout = (draining ? policy.drain : policy.pod_deletion).timeout;
+  if (upgrade.timed_out(upgrade.record.since, timeout)) {
+    return give_up(fmt::format("after {}, {}", format_duration(timeout), waiting));
+  }
+
+  upgrade.step.follow = true;
+  upgrade.step.evict = clearance.evictions();
+  // A pod that is merely about to be evicted is not worth a write.
+  if (upgrade.step.evict.empty() || !server_refusal.empty()) upgrade.edit.set_reason(waiting);
+  return state;
+}
+
+}  // namespace
+
+UpgradeState clear_workloads(NodeUpgrade& upgrade, UpgradeState state) {
+  const DriverPodState& driver = upgrade.driver_pod;
+  if (driver.is_unmanaged() || driver.is_driverless()) return UpgradeState::pod_restart;
+  const bool requested = upgrade.record.mode == UpgradeRecord::Mode::requested || driver.waits_for_safe_load();
+  if (!requested && driver.is_as_wanted()) return UpgradeState::pod_restart;
+  upgrade.cordon();
+  // The upgrade may turn out to be needless, so nothing is evicted and this time does not count.
+  if (driver.is_undecided()) {
+    upgrade.record.held = true;
+    upgrade.edit.set_reason(why_undecided(upgrade.facts));
+    return state;
+  }
+  if (upgrade.record.held) {
+    upgrade.reset_clock();
+    upgrade.edit.set_reason("");
+  }
+  if (!requested && driver.is_stale() && can_restart_in_place(upgrade.facts)) return upgrade.restart_in_place();
+  if (driver.target() != nullptr) upgrade.record_attempt();
+  return state == UpgradeState::wait_for_jobs ? await_jobs(upgrade) : evict_workloads(upgrade, state);
+}
+
+}  // namespace gpufleet::rules

@@ -1,0 +1,23 @@
+#pragma once
+
+// A function for each state of an upgrade. It returns the next state, or its own to wait there.
+
+#include "rules/upgrade/node_upgrade.hpp"
+
+namespace gpufleet::rules {
+
+/// wait-for-jobs-required, pod-deletion-required and drain-required.
+UpgradeState clear_workloads(NodeUpgrade& upgrade, UpgradeState state);
+/// pod-restart-required.
+UpgradeState restart_driver(NodeUpgrade& upgrade);
+/// validation-required.
+UpgradeState validate_driver(NodeUpgrade& upgrade);
+/// uncordon-required.
+UpgradeState return_to_service(NodeUpgrade& upgrade);
+/// upgrade-failed.
+UpgradeState recover_from_failure(NodeUpgrade& upgrade);
+
+/// Whether the node is known to be fit for service. It may ask for the node's pods to be read.
+bool passes_validation(NodeUpgrade& upgrade);
+
+}  // namespace gpufleet::rules
