@@ -2,9 +2,10 @@
 
 #include <iostream>
 
-#include "cli/common/feed.hpp"
-#include "cli/common/reports.hpp"
-#include "reports/explanation.hpp"
+#include "cli/common/cluster_watch.hpp"
+#include "cli/common/serialise.hpp"
+#include "cli/common/terminal.hpp"
+#include "reports/explanation/explanation.hpp"
 
 namespace gpufleet::cli {
 namespace {
@@ -16,7 +17,7 @@ struct ExplainOptions : ClusterOptions {
 Result<int> explain(Cluster& cluster, const ExplainOptions& options) {
   const std::string name = bare_name(options.node);
   const std::string home = cluster.operator_namespace(options.namespace_name);
-  const auto updates = Feed(cluster, home).list();
+  const auto updates = ClusterWatch(cluster, home).list();
   if (!updates) return failure(updates.error());
   reports::ClusterSnapshot snapshot(home, reports::unknown_manager_image);
   bool exists = false;
@@ -28,9 +29,9 @@ Result<int> explain(Cluster& cluster, const ExplainOptions& options) {
   if (!exists) return failure(fmt::format("there is no node {:?}", name));
   snapshot.resolve();
   const WallTime now = cluster.transport().wall_now();
-  const Json node = reports::explain_node(snapshot, name, now);
-  std::cout << (options.output.empty() ? explanation_page(node, Terminal::of_stdout(), now).text()
-                                       : serialise(node, options.output));
+  const reports::Explanation node = reports::explain_node(snapshot, name, now);
+  std::cout << (options.output.empty() ? text_of(node, stdout_terminal(), now).text()
+                                       : serialise(json_of(node), options.output));
   return 0;
 }
 

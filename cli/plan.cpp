@@ -2,11 +2,14 @@
 
 #include <iostream>
 
-#include "cli/common/feed.hpp"
+#include "cli/common/cluster_watch.hpp"
 #include "cli/common/manifests.hpp"
 #include "cli/common/node_workloads.hpp"
-#include "cli/common/reports.hpp"
+#include "cli/common/serialise.hpp"
+#include "cli/common/terminal.hpp"
 #include "informers/watcher.hpp"
+#include "reports/plan/plan.hpp"
+#include "reports/plan/problems.hpp"
 
 namespace gpufleet::cli {
 namespace {
@@ -75,14 +78,14 @@ std::set<std::string> missing_secrets(Cluster& cluster, const std::string& home,
   return missing;
 }
 
-Result<Json> plan_of(Cluster& cluster, const PlanOptions& options) {
+Result<reports::PlanReport> plan_of(Cluster& cluster, const PlanOptions& options) {
   const auto documents = read_manifests(options.files);
   if (!documents) return failure(documents.error());
   const std::string home = cluster.operator_namespace(options.namespace_name);
   std::vector<std::string> notes;
   const auto applied = as_applied(cluster, *documents, home, notes);
   if (!applied) return failure(applied.error());
-  const auto updates = Feed(cluster, home).list();
+  const auto updates = ClusterWatch(cluster, home).list();
   if (!updates) return failure(updates.error());
 
   std::vector<rules::ObjectPtr> objects = applied->objects;
@@ -93,21 +96,19 @@ Result<Json> plan_of(Cluster& cluster, const PlanOptions& options) {
       options.manager_image.empty() ? manager_image_for(cluster, home, objects, notes) : options.manager_image;
   reports::ClusterSnapshot snapshot(home, manager, missing_secrets(cluster, home, *applied, notes));
   for (const rules::Update& update : *updates) snapshot.apply(update);
-  const auto tenants = [&](const std::set<std::string>& nodes, bool draining) {
+  const auto read_workloads = [&](const std::set<std::string>& nodes, bool draining) {
     return read_node_workloads(cluster, nodes, draining, notes);
   };
-  auto plan = reports::make_plan(snapshot, applied->objects, tenants, cluster.transport().wall_now());
-  for (const std::string& note : notes) {
-    if (plan) (*plan)["notes"].push_back(note);
-  }
+  auto plan = reports::make_plan(snapshot, applied->objects, read_workloads, cluster.transport().wall_now());
+  if (plan) plan->notes.insert(plan->notes.end(), notes.begin(), notes.end());
   return plan;
 }
 
 Result<int> print_plan(Cluster& cluster, const PlanOptions& options) {
-  return plan_of(cluster, options).map([&](const Json& plan) {
-    std::cout << (options.output.empty() ? plan_page(plan, Terminal::of_stdout(), options.all).text()
-                                         : serialise(plan, options.output));
-    return at(plan, {"conflict"}).is_null() && at(plan, {"problems"}).empty() ? 0 : exit_stopped;
+  return plan_of(cluster, options).map([&](const reports::PlanReport& plan) {
+    std::cout << (options.output.empty() ? text_of(plan, stdout_terminal(), options.all).text()
+                                         : serialise(json_of(plan), options.output));
+    return plan.conflict || !plan.problems.empty() ? exit_stopped : 0;
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include "cli/common/actions.hpp"
 #include "rules/model/resources.hpp"
+#include "rules/rollout/status.hpp"
 
 namespace gpufleet::cli {
 namespace {
@@ -33,7 +34,7 @@ Result<int> resume_rollouts(Cluster& cluster, const ResumeOptions& options) {
     } else {
       set_paused(cluster, policy, false, outcomes);
     }
-    if (at(policy, {"status", "phase"}) == "Halted") {
+    if (rules::rollout::read_policy_status(at(policy, {"status"})).phase == rules::rollout::phase::halted) {
       std::cerr << "RolloutPolicy " << text_at(policy, {"metadata", "name"})
                 << " stays halted until the driver's spec changes or you raise failure.maxFailedNodes.\n";
     }

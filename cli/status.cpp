@@ -3,17 +3,20 @@
 #include <iostream>
 #include <thread>
 
-#include "cli/common/feed.hpp"
-#include "cli/common/reports.hpp"
-#include "reports/progress.hpp"
+#include "cli/common/cluster_watch.hpp"
+#include "cli/common/serialise.hpp"
+#include "cli/common/terminal.hpp"
+#include "reports/status/status.hpp"
 
 namespace gpufleet::cli {
 namespace {
 
+using reports::DriverPhase;
 using reports::Ending;
+using reports::StatusReport;
 
 constexpr Duration frame_time{200};
-/// A failure may be older than the change that mends it, and be gone as soon as the controller has looked.
+/// How long --wait bears with a stopped rollout: the controller may not yet have acted on the change that mends it.
 constexpr std::chrono::seconds failure_grace{2};
 /// An error may be a refused write, which the controller tries again after a pause.
 constexpr std::chrono::seconds error_grace{10};
@@ -30,27 +33,27 @@ class StatusView {
  public:
   explicit StatusView(const StatusOptions& options) : options_(options) {}
 
-  void show(const Json& status, const std::string& trouble, WallTime now, bool last) {
-    const Terminal terminal = Terminal::of_stdout();
+  void show(const StatusReport& status, const std::string& trouble, WallTime now, bool last) {
+    const reports::Terminal terminal = stdout_terminal();
     if (options_.output.empty() && terminal.interactive) {
-      Page page = status_page(status, terminal, now);
-      if (!trouble.empty()) page.put_first("Out of date: " + trouble, Tone::bad);
-      std::cout << screen_.redraw(page, terminal, last) << std::flush;
+      reports::TextReport text = text_of(status, terminal, now);
+      if (!trouble.empty()) text.put_first("Out of date: " + trouble, reports::Severity::bad);
+      std::cout << screen_.redraw(text, terminal, last) << std::flush;
       return;
     }
     if (std::exchange(trouble_, trouble) != trouble && !trouble.empty()) std::cerr << "gpufleet: " << trouble << '\n';
     if (options_.output.empty()) {
       add_lines(status, now);
-      if (last) std::cout << '\n' << status_page(status, terminal, now).text();
-    } else if (options_.watch ? status != shown_ : last) {
-      std::cout << (options_.watch && options_.output == "yaml" ? "---\n" : "") << serialise(status, options_.output);
-      shown_ = status;
+      if (last) std::cout << '\n' << text_of(status, terminal, now).text();
+    } else if (Json json = json_of(status); options_.watch ? json != shown_ : last) {
+      std::cout << (options_.watch && options_.output == "yaml" ? "---\n" : "") << serialise(json, options_.output);
+      shown_ = std::move(json);
     }
     std::cout.flush();
   }
 
  private:
-  void add_lines(const Json& status, WallTime now) {
+  void add_lines(const StatusReport& status, WallTime now) {
     std::vector<std::string> lines = status_lines(status);
     for (const std::string& line : lines) {
       if (std::find(lines_.begin(), lines_.end(), line) == lines_.end())
@@ -71,11 +74,11 @@ class StatusWait {
  public:
   StatusWait(bool for_end, Duration timeout, SteadyTime now) : for_end_(for_end), timeout_(timeout), began_(now) {}
 
-  std::optional<int> exit_code(const Json& status, bool fresh, SteadyTime now) {
-    const Ending ending = for_end_ && fresh ? reports::ending_of(status) : Ending::none;
+  std::optional<int> exit_code(DriverPhase phase, bool fresh, SteadyTime now) {
+    const Ending ending = for_end_ && fresh ? ending_of(phase) : Ending::none;
     if (ending == Ending::complete) return 0;
-    if (ending != Ending::stopped) last_hope_ = now;
-    if (now - last_hope_ >= (at(status, {"phase"}) == "Error" ? error_grace : failure_grace)) return exit_stopped;
+    if (ending != Ending::stopped) last_not_stopped_ = now;
+    if (now - last_not_stopped_ >= (phase == DriverPhase::error ? error_grace : failure_grace)) return exit_stopped;
     if (timeout_ == Duration{} || now - began_ < timeout_) return std::nullopt;
     if (ending == Ending::stopped) return exit_stopped;
     return for_end_ ? exit_timed_out : 0;
@@ -85,32 +88,31 @@ class StatusWait {
   bool for_end_;
   Duration timeout_;
   SteadyTime began_;
-  SteadyTime last_hope_ = began_;
+  SteadyTime last_not_stopped_ = began_;
 };
 
-Result<int> follow_status(Cluster& cluster, Feed& feed, reports::ClusterSnapshot& snapshot, Json status,
-                          const StatusOptions& options, Duration timeout) {
+Result<int> follow_status(Cluster& cluster, ClusterWatch& watch, reports::ClusterSnapshot& snapshot,
+                          StatusReport status, const StatusOptions& options, Duration timeout) {
   const kube::Transport& clock = cluster.transport();
   StatusView view(options);
   StatusWait wait(options.wait, timeout, clock.steady_now());
   // The lists have only just been made, so they count as fresh before the watches are up.
-  Feed::News news{.fresh = true};
+  ClusterWatch::Changes changes{.fresh = true};
   for (bool watching = false; std::cout; watching = true) {
-    if (options.wait && at(status, {"drivers"}).empty())
-      return failure("there is no NVIDIADriver or ClusterPolicy to wait for");
-    const auto code = wait.exit_code(status, news.fresh, clock.steady_now());
-    view.show(status, news.fresh ? "" : news.trouble, clock.wall_now(), code.has_value());
-    if (code == exit_stopped) std::cerr << "gpufleet: the rollout has stopped: " << text_at(status, {"phase"}) << '\n';
+    if (options.wait && status.drivers.empty()) return failure("there is no NVIDIADriver or ClusterPolicy to wait for");
+    const auto code = wait.exit_code(status.phase, changes.fresh, clock.steady_now());
+    view.show(status, changes.fresh ? "" : changes.trouble, clock.wall_now(), code.has_value());
+    if (code == exit_stopped) std::cerr << "gpufleet: the rollout has stopped: " << name_of(status.phase) << '\n';
     if (code == exit_timed_out) std::cerr << "gpufleet: the rollout did not end within " << options.timeout << '\n';
     if (code) return *code;
-    if (!watching) feed.watch();
+    if (!watching) watch.start();
     std::this_thread::sleep_for(frame_time);
-    news = feed.take();
-    if (news.denied) return failure(news.trouble);
-    if (news.updates.empty()) continue;
-    for (const rules::Update& update : news.updates) snapshot.apply(update);
+    changes = watch.take();
+    if (changes.denied) return failure(changes.trouble);
+    if (changes.updates.empty()) continue;
+    for (const rules::Update& update : changes.updates) snapshot.apply(update);
     snapshot.resolve();
-    auto latest = reports::progress_of(snapshot, options.drivers, clock.wall_now());
+    auto latest = reports::make_status(snapshot, options.drivers, clock.wall_now());
     if (!latest) return failure(latest.error());
     status = std::move(*latest);
   }
@@ -119,17 +121,17 @@ Result<int> follow_status(Cluster& cluster, Feed& feed, reports::ClusterSnapshot
 
 Result<int> show_status(Cluster& cluster, const StatusOptions& options, Duration timeout) {
   reports::ClusterSnapshot snapshot(cluster.operator_namespace(options.namespace_name), reports::unknown_manager_image);
-  Feed feed(cluster, snapshot.operator_namespace());
+  ClusterWatch watch(cluster, snapshot.operator_namespace());
   const WallTime now = cluster.transport().wall_now();
-  const auto status = feed.list().and_then([&](const std::vector<rules::Update>& updates) {
+  const auto status = watch.list().and_then([&](const std::vector<rules::Update>& updates) {
     for (const rules::Update& update : updates) snapshot.apply(update);
     snapshot.resolve();
-    return reports::progress_of(snapshot, options.drivers, now);
+    return reports::make_status(snapshot, options.drivers, now);
   });
   if (!status) return failure(status.error());
-  if (options.watch || options.wait) return follow_status(cluster, feed, snapshot, *status, options, timeout);
-  std::cout << (options.output.empty() ? status_page(*status, Terminal::of_stdout(), now).text()
-                                       : serialise(*status, options.output));
+  if (options.watch || options.wait) return follow_status(cluster, watch, snapshot, *status, options, timeout);
+  std::cout << (options.output.empty() ? text_of(*status, stdout_terminal(), now).text()
+                                       : serialise(json_of(*status), options.output));
   return 0;
 }
 

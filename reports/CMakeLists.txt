@@ -1,1 +1,1 @@
-gpufleet_target(reports LINK rules)
+gpufleet_target(reports SOURCES *.cpp */*.cpp LINK rules)

@@ -1,31 +1,14 @@
 #include "reports/cluster_snapshot.hpp"
 
-#include <fmt/format.h>
+#include <algorithm>
 
 #include "rules/driver/render/spec.hpp"
-#include "rules/model/names.hpp"
-#include "rules/model/upgrade_record.hpp"
 #include "rules/rollout/status.hpp"
-#include "rules/upgrade/need.hpp"
-#include "rules/upgrade/node_labels.hpp"
 #include "rules/upgrade/node_step.hpp"
 
 namespace gpufleet::reports {
-namespace {
 
-std::string pod_trouble(const NodeFacts& facts) {
-  const PodPtr pod = driver_pod(facts);
-  if (!pod && !facts.node->ready) return "waiting for the node to become Ready";
-  if (!pod && !facts.assignment.pool) return "";
-  if (!pod) return fmt::format("waiting for DaemonSet {} to create a driver pod", facts.assignment.pool->name);
-  if (pod->deleting) return fmt::format("waiting for driver pod {} to end", pod->name);
-  if (!pod->scheduled) return fmt::format("waiting for driver pod {} to be scheduled", pod->name);
-  if (pod->ready) return "";
-  return fmt::format("waiting for driver pod {} to become ready{}", pod->name,
-                     pod->trouble.empty() ? "" : " (" + pod->trouble + ")");
-}
-
-}  // namespace
+using namespace rules;
 
 ClusterSnapshot::ClusterSnapshot(std::string operator_namespace, std::string manager_image,
                                  std::set<std::string> missing_secrets)
@@ -106,50 +89,6 @@ std::set<std::string> secrets_named_by(const ObjectPtr& object) {
   }
   names.erase("");
   return names;
-}
-
-std::string present_owner(const NodeFacts& facts) {
-  if (const PoolViewPtr& pool = facts.assignment.running) {
-    return pool->owner.empty() ? cluster_policy_driver : pool->owner;
-  }
-  return std::string(labelled_owner(facts.node->labels));
-}
-
-std::string wanted_owner(const NodeFacts& facts) {
-  const Assignment& assignment = facts.assignment;
-  if (assignment.leave_unchanged || assignment.owner_frozen) return present_owner(facts);
-  return assignment.pool && assignment.owner.empty() ? cluster_policy_driver : assignment.owner;
-}
-
-std::string waiting_for(const NodeFacts& facts, WallTime now) {
-  const NodeReport report = report_of(facts);
-  std::string stored(facts.node->annotations.get(annotation::reason));
-  if (report.holds_slot) {
-    // The controller spends no write on each step of a restart.
-    const std::string live = report.state == UpgradeState::pod_restart ? pod_trouble(facts) : "";
-    if (!live.empty() || !stored.empty()) return live.empty() ? stored : live;
-    if (report.state > UpgradeState::drain) return pod_trouble(facts);
-    return report.state == UpgradeState::wait_for_jobs ? "waiting for its jobs to finish" : "evicting its workloads";
-  }
-  if (report.wants_slot) return stored;
-  const NodeStep step = next_step(facts, {.now = now, .undecided_for = undecided_patience});
-  if (const auto reason = step.edit.annotation(annotation::reason); !reason.empty() && !report.settled) {
-    return std::string(reason);
-  }
-  if (report.settled || !report.expected) return "";
-  if (facts.assignment.pool && !facts.assignment.pool->problem.empty()) return facts.assignment.pool->problem;
-  return pod_trouble(facts);
-}
-
-bool will_retry(const NodeFacts& facts) {
-  const Labels& annotations = facts.node->annotations;
-  if (facts.node->labels.is_true(label::upgrade_skip)) return false;
-  if (!annotations.get(annotation::retry).empty() || annotations.is_true(annotation::upgrade_requested)) return true;
-  const PoolViewPtr& pool = facts.assignment.pool;
-  if (!pool) return false;
-  if (!pool->target) return true;
-  const TemplateHash attempt = upgrade_record_of(*facts.node).attempt;
-  return attempt.empty() ? pod_need(facts) != Need::none : attempt != pool->target->facts.hash;
 }
 
 }  // namespace gpufleet::reports

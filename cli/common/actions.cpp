@@ -4,7 +4,7 @@
 
 #include <iostream>
 
-#include "cli/common/reports.hpp"
+#include "cli/common/serialise.hpp"
 #include "rules/model/resources.hpp"
 
 namespace gpufleet::cli {

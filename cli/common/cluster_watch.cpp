@@ -1,10 +1,10 @@
-#include "cli/common/feed.hpp"
+#include "cli/common/cluster_watch.hpp"
 
-#include <spdlog/sinks/base_sink.h>
-#include <spdlog/spdlog.h>
+#include <fmt/format.h>
 
 #include <deque>
 #include <future>
+#include <mutex>
 
 #include "informers/decode.hpp"
 #include "informers/store.hpp"
@@ -13,34 +13,13 @@
 namespace gpufleet::cli {
 namespace {
 
-struct Inbox {
-  std::mutex mutex;
-  Feed::News news;
-};
-
-/// Watchers tell of their failures in the log. Written to the terminal, that would tear the picture.
-class TroubleSink final : public spdlog::sinks::base_sink<std::mutex> {
- public:
-  explicit TroubleSink(std::shared_ptr<Inbox> inbox) : inbox_(std::move(inbox)) {}
-
- private:
-  void sink_it_(const spdlog::details::log_msg& message) override {
-    if (message.level < spdlog::level::warn) return;
-    const std::lock_guard lock(inbox_->mutex);
-    inbox_->news.trouble.assign(message.payload.begin(), message.payload.end());
-    inbox_->news.denied = inbox_->news.denied || inbox_->news.trouble.find("403 Forbidden") != std::string::npos;
-  }
-  void flush_() override {}
-
-  std::shared_ptr<Inbox> inbox_;
-};
-
-struct FeedSource {
+struct WatchedKind {
   kube::Resource resource;
   std::string namespace_name;
   std::string selector;
   std::unique_ptr<informers::Collection> store;
-  std::string version;  // of its list; empty if the cluster has no such kind
+  std::string version;                                    // of its list; empty if the cluster has no such kind
+  std::optional<informers::WatchFailure::Cause> failing;  // since its watch was last fresh
 };
 
 /// In the wrong namespace, every node would seem to have lost its driver.
@@ -56,17 +35,17 @@ void warn_of_other_namespace(const std::vector<rules::Update>& updates, const st
 
 }  // namespace
 
-struct Feed::State {
+struct ClusterWatch::State {
   State(Cluster& client, std::string home) : cluster(client), operator_namespace(std::move(home)) {}
 
   template <class T>
   void add(const kube::Resource& resource, typename informers::Store<T>::Decode decode, std::string selector = {}) {
     auto store = std::make_unique<informers::Store<T>>(std::move(decode), [this](auto changes) {
-      const std::lock_guard lock(inbox->mutex);
-      for (auto& change : changes) inbox->news.updates.push_back({std::move(change.object), change.gone});
+      const std::lock_guard lock(mutex);
+      for (auto& change : changes) pending.updates.push_back({std::move(change.object), change.gone});
     });
     const std::string space = resource.kind == "ImageStream" ? "openshift" : operator_namespace;
-    sources.push_back({resource, space, std::move(selector), std::move(store), {}});
+    sources.push_back({resource, space, std::move(selector), std::move(store), {}, {}});
   }
 
   void add_kind(const kube::Resource& kind, const std::string& only_name = {}) {
@@ -75,7 +54,7 @@ struct Feed::State {
         only_name.empty() ? "" : "fieldSelector=" + kube::escape("metadata.name=" + only_name));
   }
 
-  Result<void> list(FeedSource& source) {
+  Result<void> list(WatchedKind& source) {
     source.store->begin_list();
     const auto refusal =
         cluster.each_page(source.resource, source.namespace_name, source.selector, [&](const std::string& body) {
@@ -94,31 +73,46 @@ struct Feed::State {
   }
 
   void start_watchers() {
-    for (FeedSource& source : sources) {
+    for (WatchedKind& source : sources) {
       if (source.version.empty()) continue;
       informers::WatchOptions options{.resource = std::string(source.resource.plural),
                                       .path = source.resource.path(source.namespace_name),
                                       .selector = source.selector,
-                                      .freshness_changed = [this] { note_freshness(); }};
+                                      .logs = false,  // a log line would tear the picture on the terminal
+                                      .freshness_changed = [this] { note_freshness(); },
+                                      .failed = [this, &source](const auto& failed) { note_failure(source, failed); }};
       watchers.emplace_back(cluster.transport(), *source.store, std::move(options)).watch_from(source.version);
     }
   }
 
   void note_freshness() {
     const bool fresh = std::all_of(watchers.begin(), watchers.end(), [](const auto& each) { return each.fresh(); });
-    const std::lock_guard lock(inbox->mutex);
-    inbox->news.fresh = fresh;
-    if (fresh) inbox->news.trouble.clear();
+    const std::lock_guard lock(mutex);
+    pending.fresh = fresh;
+    if (!fresh) return;
+    pending.trouble.clear();
+    for (WatchedKind& source : sources) source.failing.reset();
+  }
+
+  void note_failure(WatchedKind& source, const informers::WatchFailure& failed) {
+    using Cause = informers::WatchFailure::Cause;
+    // A failure that repeats is shown once, even if its words differ. An expired version is routine.
+    if (std::exchange(source.failing, failed.cause) == failed.cause || failed.cause == Cause::expired) return;
+    const std::lock_guard lock(mutex);
+    if (pending.denied) return;
+    pending.trouble = failed.message;
+    pending.denied = failed.cause == Cause::denied;
   }
 
   Cluster& cluster;
   std::string operator_namespace;
-  std::shared_ptr<Inbox> inbox = std::make_shared<Inbox>();
-  std::vector<FeedSource> sources;
+  std::mutex mutex;
+  Changes pending;  // guarded by the mutex
+  std::vector<WatchedKind> sources;
   std::deque<informers::Watcher> watchers;  // on the transport's thread
 };
 
-Feed::Feed(Cluster& cluster, const std::string& operator_namespace)
+ClusterWatch::ClusterWatch(Cluster& cluster, const std::string& operator_namespace)
     : state_(std::make_unique<State>(cluster, operator_namespace)) {
   state_->add<rules::Node>(kube::nodes, informers::node_from);
   state_->add<rules::Pod>(kube::pods, informers::pod_from);
@@ -128,7 +122,7 @@ Feed::Feed(Cluster& cluster, const std::string& operator_namespace)
   }
 }
 
-Feed::~Feed() {
+ClusterWatch::~ClusterWatch() {
   std::promise<void> stopped;
   state_->cluster.transport().post([&] {
     for (informers::Watcher& watcher : state_->watchers) watcher.stop();
@@ -137,7 +131,7 @@ Feed::~Feed() {
   stopped.get_future().wait();
 }
 
-Result<std::vector<rules::Update>> Feed::list() {
+Result<std::vector<rules::Update>> ClusterWatch::list() {
   // Elsewhere these kinds would be refused with a 403 rather than a 404.
   const kube::Response discovery = state_->cluster.send({.path = "/apis/config.openshift.io/v1"});
   if (discovery.status == 0 || discovery.status == 401) return failure(kube::describe(discovery));
@@ -147,7 +141,7 @@ Result<std::vector<rules::Update>> Feed::list() {
     state_->add_kind(kube::image_streams, "driver-toolkit");
   }
   std::vector<std::future<Result<void>>> lists;
-  for (FeedSource& source : state_->sources) {
+  for (WatchedKind& source : state_->sources) {
     lists.push_back(std::async(std::launch::async, [this, &source] { return state_->list(source); }));
   }
   for (auto& each : lists) {
@@ -158,15 +152,14 @@ Result<std::vector<rules::Update>> Feed::list() {
   return updates;
 }
 
-void Feed::watch() {
-  spdlog::set_default_logger(std::make_shared<spdlog::logger>("feed", std::make_shared<TroubleSink>(state_->inbox)));
+void ClusterWatch::start() {
   state_->cluster.transport().post([state = state_.get()] { state->start_watchers(); });
 }
 
-Feed::News Feed::take() {
-  const std::lock_guard lock(state_->inbox->mutex);
-  News& news = state_->inbox->news;
-  return {std::exchange(news.updates, {}), news.fresh, news.trouble, news.denied};
+ClusterWatch::Changes ClusterWatch::take() {
+  const std::lock_guard lock(state_->mutex);
+  Changes& changes = state_->pending;
+  return {std::exchange(changes.updates, {}), changes.fresh, changes.trouble, changes.denied};
 }
 
 }  // namespace gpufleet::cli

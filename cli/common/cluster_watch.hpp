@@ -6,26 +6,26 @@
 namespace gpufleet::cli {
 
 /// Reads what the controller's rules need, but for Secrets: first by lists, and then, if asked, by watches.
-class Feed {
+class ClusterWatch {
  public:
-  Feed(Cluster& cluster, const std::string& operator_namespace);
-  ~Feed();
-  Feed(const Feed&) = delete;
-  Feed& operator=(const Feed&) = delete;
+  ClusterWatch(Cluster& cluster, const std::string& operator_namespace);
+  ~ClusterWatch();
+  ClusterWatch(const ClusterWatch&) = delete;
+  ClusterWatch& operator=(const ClusterWatch&) = delete;
 
   /// Lists every kind at once. A kind that the cluster does not have counts as empty.
   Result<std::vector<rules::Update>> list();
-  /// Goes on from the lists.
-  void watch();
+  /// Starts the watches where the lists ended.
+  void start();
 
-  struct News {
+  struct Changes {
     std::vector<rules::Update> updates;
     bool fresh = false;   // every watch is up
     std::string trouble;  // why one is not
-    bool denied = false;  // and trying again is unlikely to help
+    bool denied = false;  // the credentials lack a permission, so trying again will not help
   };
   /// What has come since the last call.
-  News take();
+  Changes take();
 
  private:
   struct State;

@@ -1,22 +1,26 @@
 #include "cli/common/node_workloads.hpp"
 
+#include <algorithm>
+#include <optional>
+
 #include "informers/decode.hpp"
 #include "informers/store.hpp"
+#include "rules/upgrade/workload_lookups.hpp"
 
 namespace gpufleet::cli {
 namespace {
 
-constexpr kube::Resource disruption_budgets{"policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", true};
+constexpr kube::Resource pod_disruption_budgets{"policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", true};
 
 std::string qualified_name(const Json& object) {
   return text_at(object, {"metadata", "namespace"}) + "/" + text_at(object, {"metadata", "name"});
 }
 
-Result<std::vector<rules::Workload>> pods_on(Cluster& cluster, const std::set<std::string>& nodes) {
-  std::vector<rules::Workload> pods;
+Result<std::vector<rules::WorkloadPtr>> pods_on(Cluster& cluster, const std::set<std::string>& nodes) {
+  std::vector<rules::WorkloadPtr> pods;
   const auto keep = [&](const informers::View& object) {
     return informers::workload_from(object).map([&](rules::Workload pod) {
-      if (nodes.contains(pod.node)) pods.push_back(std::move(pod));
+      if (nodes.contains(pod.node)) pods.push_back(std::make_shared<const rules::Workload>(std::move(pod)));
       return std::shared_ptr<rules::Workload>();
     });
   };
@@ -32,37 +36,46 @@ Result<std::vector<rules::Workload>> pods_on(Cluster& cluster, const std::set<st
   return pods;
 }
 
-/// Like the controller, it takes a claim that it cannot find to hold a GPU.
-void look_up_claims(Cluster& cluster, std::vector<rules::Workload>& pods, std::vector<std::string>& notes) {
-  if (std::all_of(pods.begin(), pods.end(), [](const auto& pod) { return pod.claims.empty(); })) return;
+/// As "namespace/name". Any other claim counts as holding a GPU, even one that cannot be found.
+std::set<std::string> claims_without_gpu(Cluster& cluster, std::vector<std::string>& notes) {
   Result<Json> claims = Json();
-  for (const char* api : {"resource.k8s.io/v1", "resource.k8s.io/v1beta2", "resource.k8s.io/v1beta1"}) {
+  for (const std::string_view api : rules::resource_claim_apis) {
     if (claims && claims->is_null()) claims = cluster.list({api, "ResourceClaim", "resourceclaims", true});
   }
-  if (!claims) notes.push_back("every pod with a ResourceClaim is taken to use a GPU: " + claims.error().message());
-  std::set<std::string> harmless;
+  if (!claims) notes.push_back(fmt::format("every pod with a ResourceClaim is taken to use a GPU: {}", claims.error()));
+  std::set<std::string> names;
   for (const Json& claim : claims.value_or(Json())) {
-    if (!informers::decode_claim_holds_gpu(to_text(claim)).value_or(true)) harmless.insert(qualified_name(claim));
+    if (!informers::decode_claim_holds_gpu(to_text(claim)).value_or(true)) names.insert(qualified_name(claim));
   }
-  for (rules::Workload& pod : pods) {
-    for (const std::string& claim : pod.claims) {
-      pod.uses_gpu = pod.uses_gpu || !harmless.contains(pod.namespace_name + "/" + claim);
-    }
-  }
+  return names;
 }
 
-void look_up_daemon_sets(Cluster& cluster, std::vector<rules::Workload>& pods, bool draining,
-                         std::vector<std::string>& notes) {
-  const auto matters = [&](const rules::Workload& pod) {
-    return pod.controller_kind == "DaemonSet" && (draining || pod.uses_gpu);
-  };
-  if (std::none_of(pods.begin(), pods.end(), matters)) return;
-  const auto sets = cluster.list(kube::daemon_sets);
-  if (!sets) return notes.push_back("every pod's DaemonSet is taken to exist: " + sets.error().message());
-  std::set<std::string> present;
-  for (const Json& set : *sets) present.insert(qualified_name(set));
-  for (rules::Workload& pod : pods) {
-    pod.daemon_set_missing = matters(pod) && !present.contains(pod.namespace_name + "/" + pod.controller_name);
+/// As "namespace/name".
+Result<std::set<std::string>> all_daemon_sets(Cluster& cluster) {
+  return cluster.list(kube::daemon_sets).map([](const Json& daemon_sets) {
+    std::set<std::string> names;
+    for (const Json& daemon_set : daemon_sets) names.insert(qualified_name(daemon_set));
+    return names;
+  });
+}
+
+/// Answers from one list of each kind, which is made only if some pod needs it.
+void look_up_all(Cluster& cluster, std::vector<rules::WorkloadPtr>& pods, bool draining,
+                 std::vector<std::string>& notes) {
+  const bool has_claims = std::any_of(pods.begin(), pods.end(), [](const auto& pod) { return !pod->claims.empty(); });
+  const auto without_gpu = has_claims ? claims_without_gpu(cluster, notes) : std::set<std::string>();
+  std::optional<Result<std::set<std::string>>> daemon_sets;
+  for (rules::WorkloadPtr& pod : pods) {
+    const std::string prefix = pod->namespace_name + "/";
+    const auto claim_holds_gpu = [&](const std::string& name) { return !without_gpu.contains(prefix + name); };
+    const auto daemon_set_missing = [&](const std::string& name) {
+      if (!daemon_sets) daemon_sets = all_daemon_sets(cluster);
+      return daemon_sets->has_value() && !daemon_sets->value().contains(prefix + name);
+    };
+    pod = rules::with_lookups(pod, draining, {claim_holds_gpu, daemon_set_missing});
+  }
+  if (daemon_sets && !daemon_sets->has_value()) {
+    notes.push_back(fmt::format("every pod's DaemonSet is taken to exist: {}", daemon_sets->error()));
   }
 }
 
@@ -72,14 +85,10 @@ Result<reports::NodeWorkloads> read_node_workloads(Cluster& cluster, const std::
                                                    std::vector<std::string>& notes) {
   auto pods = pods_on(cluster, nodes);
   if (!pods) return failure(pods.error());
-  auto budgets = cluster.list(disruption_budgets);
-  if (!budgets) return failure(budgets.error());
-  look_up_claims(cluster, *pods, notes);
-  look_up_daemon_sets(cluster, *pods, draining, notes);
-  reports::NodeWorkloads tenants{.disruption_budgets = std::move(*budgets)};
-  for (rules::Workload& pod : *pods)
-    tenants.workloads.push_back(std::make_shared<const rules::Workload>(std::move(pod)));
-  return tenants;
+  auto pdbs = cluster.list(pod_disruption_budgets);
+  if (!pdbs) return failure(pdbs.error());
+  look_up_all(cluster, *pods, draining, notes);
+  return reports::NodeWorkloads{.workloads = std::move(*pods), .pdbs = std::move(*pdbs)};
 }
 
 }  // namespace gpufleet::cli

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/common/cluster.hpp"
-#include "reports/plan.hpp"
+#include "reports/plan/plan.hpp"
 
 namespace gpufleet::cli {
 

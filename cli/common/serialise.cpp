@@ -1,4 +1,5 @@
-#include "cli/common/reports.hpp"
+#include "cli/common/serialise.hpp"
+
 #include "kube/yaml/documents.hpp"
 
 namespace gpufleet::cli {

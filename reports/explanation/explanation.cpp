@@ -1,15 +1,16 @@
-#include "reports/explanation.hpp"
+#include "reports/explanation/explanation.hpp"
 
 #include <fmt/format.h>
 
-#include "reports/plan.hpp"
-#include "reports/progress.hpp"
+#include "reports/slots.hpp"
 #include "rules/model/names.hpp"
-#include "rules/model/upgrade_record.hpp"
 #include "rules/upgrade/need.hpp"
 #include "rules/upgrade/node_step.hpp"
 
 namespace gpufleet::reports {
+
+using namespace rules;
+
 namespace {
 
 constexpr const char* no_gpu_found = "Node Feature Discovery has labelled no NVIDIA GPU on it";
@@ -47,19 +48,11 @@ std::string why_owned(const ClusterSnapshot& snapshot, const NodeFacts& facts) {
          (frozen ? "; but no owner changes during a conflict: " + summary.conflict.message : "; it stays as it is");
 }
 
-Json running_driver(const NodeFacts& facts) {
-  const PodPtr pod = driver_pod(facts);
-  if (!pod) return nullptr;
-  return {
-      {"pod", pod->name},    {"daemonSet", pod->daemon_set}, {"image", pod->image},    {"digest", pod->digest.text()},
-      {"ready", pod->ready}, {"restarts", pod->restarts},    {"trouble", pod->trouble}};
-}
-
-Json wanted_driver(const NodeFacts& facts) {
+std::optional<WantedDriver> wanted_driver(const NodeFacts& facts) {
   const PoolViewPtr& pool = facts.assignment.pool;
-  if (!pool || facts.assignment.leave_unchanged || turned_off(facts)) return nullptr;
+  if (!pool || facts.assignment.leave_unchanged || turned_off(facts)) return std::nullopt;
   const TemplateFacts wanted = pool->target ? pool->target->facts : TemplateFacts{};
-  return {{"daemonSet", pool->name}, {"image", wanted.image}, {"digest", wanted.digest.text()}};
+  return WantedDriver{pool->name, wanted.image, wanted.digest};
 }
 
 std::string why_left_alone(const NodeFacts& facts) {
@@ -72,7 +65,7 @@ std::string why_left_alone(const NodeFacts& facts) {
   return labels.is_true(label::upgrade_skip) ? fmt::format("it is skipped by the label {}", label::upgrade_skip) : "";
 }
 
-std::string advice_for(const NodeFacts& facts, const NodeReport& report) {
+std::string advice_for(const NodeFacts& facts, const NodeReport& report, WallTime now) {
   if (report.state != UpgradeState::failed) {
     const PoolViewPtr& pool = facts.assignment.pool;
     if (!pool || !pool->rolled_back || !facts.assignment.driver) return "";
@@ -80,54 +73,63 @@ std::string advice_for(const NodeFacts& facts, const NodeReport& report) {
                        facts.assignment.driver->version);
   }
   if (report.skipped) return fmt::format("it stays cordoned; remove the label {} to let it retry", label::upgrade_skip);
-  if (will_retry(facts)) return "it is about to try again";
+  if (will_retry(facts, now)) return "it is about to try again";
   const bool blocked = upgrade_record_of(*facts.node).failure == UpgradeRecord::Failure::eviction;
   return fmt::format("it keeps its slot, and tries again {}when the driver's spec changes or on `gpufleet retry {}`",
                      blocked ? "after a pause, " : "", facts.node->name);
 }
 
-void add_queue(Json& node, const ClusterSnapshot& snapshot, const NodeFacts& facts) {
-  const auto budgets = snapshot.budgets();
-  const UpgradeBudget& budget = budgets.at(facts.assignment.driver->id);
-  const auto place = budget.queue().find({facts.node->name, facts.node->uid});
-  node["queue"] = {{"length", budget.queue().size()}};
-  // A RolloutPolicy may choose another order.
-  if (!budget.driver()->limits.governed) node["queue"]["position"] = std::distance(budget.queue().begin(), place) + 1;
-  if (!text_at(node, {"waitingFor"}).empty()) return;
-  const Json blocks = slot_blocks(snapshot, budget);
-  node["waitingFor"] = blocks.empty() ? "waiting for the controller to give it a slot" : blocks[0]["message"];
+QueuePlace queue_place(const UpgradeBudget& budget, const Node& node) {
+  const auto& queue = budget.queue();
+  if (budget.driver()->limits.governed) return {std::ssize(queue), std::nullopt};
+  return {std::ssize(queue), std::distance(queue.begin(), queue.find({node.name, node.uid})) + 1};
+}
+
+std::string why_queued(const ClusterSnapshot& snapshot, const UpgradeBudget& budget) {
+  const std::vector<SlotBlock> blocks = slot_blocks(snapshot, budget);
+  return blocks.empty() ? "waiting for the controller to give it a slot" : blocks.front().message;
+}
+
+NodeDetails details_of(const ClusterSnapshot& snapshot, const NodeFacts& facts, WallTime now) {
+  const Node& node = *facts.node;
+  const NodeReport report = report_of(facts);
+  const bool cordon_is_ours = report.holds_slot && !node.annotations.is_true(annotation::cordoned_before);
+  NodeDetails details{.owner = present_owner(facts),
+                      .wanted_owner = wanted_owner(facts),
+                      .running = driver_pod(facts),
+                      .wanted = wanted_driver(facts),
+                      .up_to_date = report.settled,
+                      .action = action_of(facts),
+                      .cause = cause_of(facts),
+                      .state = report.state,
+                      .ready = node.ready,
+                      .cordoned = node.unschedulable,
+                      .cordoned_for_upgrade = node.unschedulable && cordon_is_ours,
+                      .excluded = why_left_alone(facts),
+                      .waiting_for = waiting_for(facts, now),
+                      .advice = advice_for(facts, report, now)};
+  if (const UpgradeRecord* record = node.annotations.upgrade_record(); record != nullptr && report.holds_slot) {
+    details.since = record->since;
+  }
+  if (report.wants_slot) {
+    const auto budgets = snapshot.budgets();
+    const UpgradeBudget& budget = budgets.at(facts.assignment.driver->id);
+    details.queue = queue_place(budget, node);
+    if (details.waiting_for.empty()) details.waiting_for = why_queued(snapshot, budget);
+  }
+  return details;
 }
 
 }  // namespace
 
-Json explain_node(const ClusterSnapshot& snapshot, const std::string& name, WallTime now) {
+Explanation explain_node(const ClusterSnapshot& snapshot, const std::string& name, WallTime now) {
   const auto found = snapshot.nodes().find(name);
-  if (found == snapshot.nodes().end()) return {{"name", name}, {"gpu", false}, {"ownerReason", no_gpu_found}};
+  if (found == snapshot.nodes().end()) return {.name = name, .owner_reason = no_gpu_found};
   const NodeFacts& facts = found->second;
-  const NodeReport report = report_of(facts);
-  const auto* record = report.holds_slot ? facts.node->annotations.upgrade_record() : nullptr;
-  const bool cordoned_by_us = report.holds_slot && !facts.node->annotations.is_true(annotation::cordoned_before);
-  Json node{{"name", name},
-            {"gpu", facts.assignment.operands != Operands::no_gpu},
-            {"owner", present_owner(facts)},
-            {"wantedOwner", wanted_owner(facts)},
-            {"ownerReason", why_owned(snapshot, facts)},
-            {"running", running_driver(facts)},
-            {"wanted", wanted_driver(facts)},
-            {"upToDate", report.settled},
-            {"action", action_of(facts)},
-            {"cause", cause_of(facts)},
-            {"state", name_of(report.state)},
-            {"since", record ? Json(format_time(record->since)) : Json()},
-            {"ready", facts.node->ready},
-            {"cordoned", facts.node->unschedulable},
-            {"cordonedForUpgrade", facts.node->unschedulable && cordoned_by_us},
-            {"excluded", why_left_alone(facts)},
-            {"waitingFor", waiting_for(facts, now)},
-            {"queue", nullptr},
-            {"advice", advice_for(facts, report)}};
-  if (report.wants_slot) add_queue(node, snapshot, facts);
-  return node;
+  return {.name = name,
+          .gpu = facts.assignment.operands != Operands::no_gpu,
+          .owner_reason = why_owned(snapshot, facts),
+          .details = details_of(snapshot, facts, now)};
 }
 
 }  // namespace gpufleet::reports

@@ -1,11 +1,55 @@
 #pragma once
 
+// `gpufleet explain`: who owns a node and why, what it runs and should run, and what it waits for.
+
+#include <optional>
+
 #include "reports/cluster_snapshot.hpp"
+#include "reports/node_summary.hpp"
+#include "reports/text_report.hpp"
 
 namespace gpufleet::reports {
 
-/// Who owns a node and why, what it runs and should run, and what it waits for, in the form of
-/// `gpufleet explain -o json`. For a node that the survey does not list, it says that there is no GPU.
-Json explain_node(const ClusterSnapshot& snapshot, const std::string& name, WallTime now);
+struct WantedDriver {
+  std::string daemon_set;
+  std::string image;  // empty while the DaemonSet is missing or changing
+  rules::Digest digest;
+};
+
+struct QueuePlace {
+  std::int64_t length = 0;
+  std::optional<std::int64_t> position;  // from one; unset under a RolloutPolicy, which may choose another order
+};
+
+struct NodeDetails {
+  std::string owner;  // empty for none
+  std::string wanted_owner;
+  rules::PodPtr running;  // its driver pod, or null
+  std::optional<WantedDriver> wanted;
+  bool up_to_date = false;
+  NodeAction action = NodeAction::none;
+  std::string cause;  // of the action
+  rules::UpgradeState state = rules::UpgradeState::none;
+  std::optional<WallTime> since;  // when it entered that state, if it is in flight
+  bool ready = false;
+  bool cordoned = false;
+  bool cordoned_for_upgrade = false;
+  std::string excluded;  // names the label that keeps upgrades away from it
+  std::string waiting_for;
+  std::optional<QueuePlace> queue;
+  std::string advice;
+};
+
+struct Explanation {
+  std::string name;
+  bool gpu = false;
+  std::string owner_reason;
+  std::optional<NodeDetails> details;  // unset for a node that has no GPU and none of gpufleet's labels
+};
+
+Explanation explain_node(const ClusterSnapshot& snapshot, const std::string& name, WallTime now);
+
+Json json_of(const Explanation& node);
+TextReport text_of(const Explanation& node, const Terminal& terminal, WallTime now);
 
 }  // namespace gpufleet::reports

@@ -1,88 +1,87 @@
+#include "reports/explanation/explanation.hpp"
+
 #include <fmt/format.h>
 
-#include "cli/common/reports.hpp"
+namespace gpufleet::reports {
 
-namespace gpufleet::cli {
+using namespace rules;
+
 namespace {
 
-std::string owner_text(const Json& node) {
-  const auto named = [&](std::string_view key) {
-    const std::string owner = text_at(node, {key});
-    return owner.empty() ? "none" : owner;
-  };
-  if (named("owner") == named("wantedOwner")) return named("owner");
-  return fmt::format("{}, to become {}", named("owner"), named("wantedOwner"));
+std::string owner_text(const NodeDetails& node) {
+  if (or_none(node.owner) == or_none(node.wanted_owner)) return or_none(node.owner);
+  return fmt::format("{}, to become {}", or_none(node.owner), or_none(node.wanted_owner));
 }
 
-std::string image_and_digest(const Json& driver) {
-  const std::string digest = text_at(driver, {"digest"});
-  return text_at(driver, {"image"}) + (digest.empty() ? "" : ", digest " + digest);
+std::string image_and_digest(const std::string& image, const Digest& digest) {
+  return digest.empty() ? image : fmt::format("{}, digest {}", image, digest.text());
 }
 
-std::vector<std::string> running_texts(const Json& running) {
-  if (running.is_null()) return {"no driver pod"};
-  std::string pod =
-      fmt::format("pod {}, {}", text_at(running, {"pod"}), flag_at(running, {"ready"}) ? "ready" : "not ready");
-  if (const std::string trouble = text_at(running, {"trouble"}); !trouble.empty()) pod += ", " + trouble;
-  if (const auto restarts = number_at(running, {"restarts"}); restarts > 0) pod += ", " + counted(restarts, "restart");
-  if (text_at(running, {"daemonSet"}).empty()) pod += ", with no DaemonSet";
-  return {image_and_digest(running), pod};
+std::vector<std::string> running_texts(const PodPtr& pod) {
+  if (!pod) return {"no driver pod"};
+  std::string text = fmt::format("pod {}, {}", pod->name, pod->ready ? "ready" : "not ready");
+  if (!pod->trouble.empty()) text += ", " + pod->trouble;
+  if (pod->restarts > 0) text += ", " + counted(pod->restarts, "restart");
+  if (pod->daemon_set.empty()) text += ", with no DaemonSet";
+  return {image_and_digest(pod->image, pod->digest), text};
 }
 
-std::vector<std::string> wanted_texts(const Json& node) {
-  const Json& wanted = at(node, {"wanted"});
-  if (wanted.is_null()) return {at(node, {"action"}) == "remove" ? "no driver" : "nothing is asked of it"};
-  const std::string set = "DaemonSet " + text_at(wanted, {"daemonSet"});
-  if (text_at(wanted, {"image"}).empty()) return {set + ", which is yet to take its template"};
-  return {image_and_digest(wanted), set};
+std::vector<std::string> wanted_texts(const NodeDetails& node) {
+  if (!node.wanted) return {node.action == NodeAction::remove ? "no driver" : "nothing is asked of it"};
+  const std::string daemon_set = "DaemonSet " + node.wanted->daemon_set;
+  if (node.wanted->image.empty()) return {daemon_set + ", which is yet to take its template"};
+  return {image_and_digest(node.wanted->image, node.wanted->digest), daemon_set};
 }
 
-std::string need_text(const Json& node) {
-  const std::string action = text_at(node, {"action"});
-  if (action == "none") return flag_at(node, {"upToDate"}) ? "nothing: it is up to date" : "";
-  if (action == "install") return "a driver pod";
-  const char* need = action == "upgrade"  ? "a full upgrade"
-                     : action == "remove" ? "its driver removed"
-                                          : "a restart in place";
-  return fmt::format("{}: {}", need, text_at(node, {"cause"}));
-}
-
-std::string state_text(const Json& node, WallTime now) {
-  std::string text = text_at(node, {"state"});
-  if (text.empty()) text = "no upgrade state";
-  if (const auto since = parse_time(text_at(node, {"since"})); since && *since + std::chrono::seconds(1) <= now) {
-    text += " for " + format_duration(std::chrono::floor<std::chrono::seconds>(now - *since));
+std::string need_text(const NodeDetails& node) {
+  switch (node.action) {
+    case NodeAction::upgrade:
+      return "a full upgrade: " + node.cause;
+    case NodeAction::restart_in_place:
+      return "a restart in place: " + node.cause;
+    case NodeAction::remove:
+      return "its driver removed: " + node.cause;
+    case NodeAction::install:
+      return "a driver pod";
+    case NodeAction::none:
+      break;
   }
-  if (flag_at(node, {"cordoned"})) {
-    text += flag_at(node, {"cordonedForUpgrade"}) ? ", cordoned for the upgrade" : ", cordoned by someone else";
-  }
-  return flag_at(node, {"ready"}) ? text : text + ", NotReady";
+  return node.up_to_date ? "nothing: it is up to date" : "";
 }
 
-std::string queue_text(const Json& queue) {
-  if (queue.is_null()) return "";
-  const std::string all = counted(number_at(queue, {"length"}), "waiting node");
-  return queue.contains("position") ? fmt::format("number {} of {}", number_at(queue, {"position"}), all) : all;
+std::string state_text(const NodeDetails& node, WallTime now) {
+  std::string text(node.state == UpgradeState::none ? "no upgrade state" : name_of(node.state));
+  if (node.since && *node.since + std::chrono::seconds(1) <= now) {
+    text += " for " + format_duration(std::chrono::floor<std::chrono::seconds>(now - *node.since));
+  }
+  if (node.cordoned) text += node.cordoned_for_upgrade ? ", cordoned for the upgrade" : ", cordoned by someone else";
+  return node.ready ? text : text + ", NotReady";
+}
+
+std::string queue_text(const QueuePlace& place) {
+  const std::string all = counted(place.length, "waiting node");
+  return place.position ? fmt::format("number {} of {}", *place.position, all) : all;
 }
 
 }  // namespace
 
-Page explanation_page(const Json& node, const Terminal& terminal, WallTime now) {
-  Page page(terminal);
-  page.line("Node " + text_at(node, {"name"}), Tone::strong);
-  page.field("Owner", owner_text(node));
-  page.field("Because", text_at(node, {"ownerReason"}));
-  if (!node.contains("state")) return page;
-  const bool failed = at(node, {"state"}) == "upgrade-failed";
-  page.fields("Runs", running_texts(at(node, {"running"})));
-  page.fields("Should run", wanted_texts(node));
-  page.field("Needs", need_text(node), flag_at(node, {"upToDate"}) ? Tone::good : Tone::plain);
-  page.field("State", state_text(node, now), failed ? Tone::bad : Tone::plain);
-  page.field("Excluded", text_at(node, {"excluded"}), Tone::warning);
-  page.field(failed ? "Failure" : "Reason", text_at(node, {"waitingFor"}), failed ? Tone::bad : Tone::warning);
-  page.field("Queue", queue_text(at(node, {"queue"})));
-  page.field("Next", text_at(node, {"advice"}));
-  return page;
+TextReport text_of(const Explanation& node, const Terminal& terminal, WallTime now) {
+  TextReport out(terminal);
+  out.line("Node " + node.name, Severity::strong);
+  out.field("Owner", node.details ? owner_text(*node.details) : "none");
+  out.field("Because", node.owner_reason);
+  if (!node.details) return out;
+  const NodeDetails& details = *node.details;
+  const bool failed = details.state == UpgradeState::failed;
+  out.fields("Runs", running_texts(details.running));
+  out.fields("Should run", wanted_texts(details));
+  out.field("Needs", need_text(details), details.up_to_date ? Severity::good : Severity::plain);
+  out.field("State", state_text(details, now), failed ? Severity::bad : Severity::plain);
+  out.field("Excluded", details.excluded, Severity::warning);
+  out.field(failed ? "Failure" : "Reason", details.waiting_for, failed ? Severity::bad : Severity::warning);
+  if (details.queue) out.field("Queue", queue_text(*details.queue));
+  out.field("Next", details.advice);
+  return out;
 }
 
-}  // namespace gpufleet::cli
+}  // namespace gpufleet::reports

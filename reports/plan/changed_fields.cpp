@@ -1,8 +1,13 @@
-#include "reports/changes.hpp"
+#include "reports/plan/changed_fields.hpp"
+
+#include <set>
 
 #include "rules/model/names.hpp"
 
 namespace gpufleet::reports {
+
+using namespace rules;
+
 namespace {
 
 struct Difference {
@@ -26,44 +31,44 @@ void find_differences(const Difference& here, std::vector<Difference>& found) {
   }
 }
 
-/// Renders the pools that one object has a say in, from other versions of that object.
-class Prover {
+ObjectPtr with_field_put_back(Object object, const Difference& difference) {
+  if (difference.from.is_null()) {
+    object.body[difference.pointer.parent_pointer()].erase(difference.pointer.back());
+  } else {
+    // A merge patch, because indexing by the pointer would take a key of digits for a place in a list.
+    Json patch = difference.from;
+    for (auto pointer = difference.pointer; !pointer.empty(); pointer.pop_back()) {
+      patch = Json::object({{pointer.back(), std::move(patch)}});
+    }
+    object.body.merge_patch(patch);
+  }
+  return std::make_shared<const Object>(std::move(object));
+}
+
+/// Each has one template for every pool, in the same order.
+FieldEffect effect_between(const std::vector<TemplateFacts>& wanted, const std::vector<TemplateFacts>& without_field) {
+  FieldEffect effect = FieldEffect::other;
+  for (std::size_t index = 0; index < wanted.size(); ++index) {
+    if (wanted[index].hash.empty()) continue;
+    if (without_field[index].digest != wanted[index].digest) return FieldEffect::digest;
+    if (without_field[index].hash != wanted[index].hash) effect = FieldEffect::pod_template;
+  }
+  return effect;
+}
+
+/// Renders the pools that depend on one object, from any version of that object.
+class PoolRenderer {
  public:
-  Prover(const ClusterSnapshot& snapshot, ObjectPtr object)
-      : snapshot_(snapshot), object_(std::move(object)), context_(snapshot.render_context()) {
+  PoolRenderer(const ClusterSnapshot& snapshot, const ObjectPtr& object)
+      : snapshot_(snapshot), context_(snapshot.render_context()) {
     for (const DriverFindings& driver : snapshot.drivers()) {
       if (driver.source->kind == cluster_policies && driver.state != "ignored") cluster_policy_ = driver.source;
     }
     for (const auto& [name, facts] : snapshot.nodes()) {
       const PoolViewPtr& pool = facts.assignment.pool;
-      const bool its_own = pool && object_->kind == nvidia_drivers && pool->owner == object_->name;
-      if (its_own || (pool && object_ == cluster_policy_)) samples_.try_emplace(pool, facts.node);
+      const bool its_own = pool && object->kind == nvidia_drivers && pool->owner == object->name;
+      if (its_own || (pool && object == cluster_policy_)) samples_.try_emplace(pool, facts.node);
     }
-    wanted_ = templates(object_);
-  }
-
-  const char* effect_of(const Difference& difference) const {
-    Object reverted = *object_;
-    if (difference.from.is_null()) {
-      reverted.body[difference.pointer.parent_pointer()].erase(difference.pointer.back());
-    } else {
-      reverted.body.merge_patch(patch_for(difference.pointer, difference.from));
-    }
-    const std::vector<TemplateFacts> other = templates(std::make_shared<const Object>(std::move(reverted)));
-    const char* effect = "other";
-    for (std::size_t index = 0; index < other.size(); ++index) {
-      if (wanted_[index].hash.empty()) continue;
-      if (other[index].digest != wanted_[index].digest) return "digest";
-      if (other[index].hash != wanted_[index].hash) effect = "template";
-    }
-    return effect;
-  }
-
- private:
-  /// Indexing by the pointer would take a key of digits for a place in a list.
-  static Json patch_for(Json::json_pointer pointer, Json value) {
-    for (; !pointer.empty(); pointer.pop_back()) value = Json::object({{pointer.back(), std::move(value)}});
-    return value;
   }
 
   /// Empty facts stand for a pool that cannot be rendered.
@@ -78,6 +83,7 @@ class Prover {
     return found;
   }
 
+ private:
   Driver driver_of(const PoolView& pool, const ObjectPtr& version) const {
     const ObjectPtr& policy = version->kind == cluster_policies ? version : cluster_policy_;
     if (pool.owner.empty()) return read_cluster_policy_driver(policy);
@@ -95,16 +101,15 @@ class Prover {
   }
 
   const ClusterSnapshot& snapshot_;
-  ObjectPtr object_;
   RenderContext context_;
   ObjectPtr cluster_policy_;
   std::map<PoolViewPtr, NodePtr> samples_;  // one node of each pool
-  std::vector<TemplateFacts> wanted_;
 };
 
 }  // namespace
 
-Json changed_fields(const ClusterSnapshot& snapshot, const Object& before, const ObjectPtr& after) {
+std::vector<ChangedField> changed_fields(const ClusterSnapshot& snapshot, const Object& before,
+                                         const ObjectPtr& after) {
   std::vector<Difference> differences;
   const auto compare = [&](const char* pointer, const char* path, std::initializer_list<std::string_view> keys) {
     find_differences({Json::json_pointer(pointer), path, at(before.body, keys), at(after->body, keys)}, differences);
@@ -115,11 +120,13 @@ Json changed_fields(const ClusterSnapshot& snapshot, const Object& before, const
     compare("/metadata/labels", "metadata.labels", {"metadata", "labels"});
     compare("/spec", "spec", {"spec"});
   }
-  Json fields = Json::array();
-  if (differences.empty()) return fields;
-  const Prover prover(snapshot, after);
+  if (differences.empty()) return {};
+  const PoolRenderer renderer(snapshot, after);
+  const std::vector<TemplateFacts> wanted = renderer.templates(after);
+  std::vector<ChangedField> fields;
   for (const Difference& each : differences) {
-    fields.push_back({{"path", each.path}, {"from", each.from}, {"to", each.to}, {"effect", prover.effect_of(each)}});
+    const FieldEffect effect = effect_between(wanted, renderer.templates(with_field_put_back(*after, each)));
+    fields.push_back({each.path, each.from, each.to, effect});
   }
   return fields;
 }

@@ -4,9 +4,23 @@
 
 namespace gpufleet::reports {
 
-/// The fields in which an object of the survey differs from `before`, as an array of {path, from, to, effect}.
-/// The effect is found by rendering each pool with that one field put back: "digest" if the field changes
-/// DRIVER_CONFIG_DIGEST, "template" if it changes only the rest of the pod, and otherwise "other".
-Json changed_fields(const ClusterSnapshot& snapshot, const Object& before, const ObjectPtr& after);
+/// What a changed field does to driver pods, least first.
+enum class FieldEffect {
+  other,         // nothing
+  pod_template,  // it changes the pod, but not DRIVER_CONFIG_DIGEST
+  digest,
+};
+
+struct ChangedField {
+  std::string path;
+  Json from;  // null if unset
+  Json to;
+  FieldEffect effect = FieldEffect::other;
+};
+
+/// The fields in which `after`, an object of the snapshot, differs from `before`. A field's effect is found by
+/// rendering each pool with that one field put back.
+std::vector<ChangedField> changed_fields(const ClusterSnapshot& snapshot, const rules::Object& before,
+                                         const rules::ObjectPtr& after);
 
 }  // namespace gpufleet::reports

@@ -1,4 +1,4 @@
-#include "reports/dry_run.hpp"
+#include "reports/plan/dry_run.hpp"
 
 #include <fmt/format.h>
 
@@ -7,9 +7,12 @@
 #include "rules/upgrade/node_step.hpp"
 
 namespace gpufleet::reports {
+
+using namespace rules;
+
 namespace {
 
-/// The longest chain, a takeover followed by a migration, has fewer than ten links.
+/// The longest case, a takeover followed by a migration, needs fewer than ten.
 constexpr int most_rounds = 32;
 constexpr const char* template_generation_annotation = "deprecated.daemonset.template.generation";
 

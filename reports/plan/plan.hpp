@@ -1,28 +1,95 @@
 #pragma once
 
+// `gpufleet plan`: what applying some manifests would do to the cluster.
+
+#include <functional>
+#include <optional>
+#include <set>
+
 #include "reports/cluster_snapshot.hpp"
+#include "reports/node_summary.hpp"
+#include "reports/plan/batches.hpp"
+#include "reports/plan/changed_fields.hpp"
+#include "reports/plan/disruption.hpp"
+#include "reports/plan/pdbs.hpp"
+#include "reports/text_report.hpp"
 
 namespace gpufleet::reports {
 
+enum class ObjectAction { none, create, change };
+
+struct PlannedObject {
+  kube::Resource kind;
+  std::string name;
+  ObjectAction action = ObjectAction::none;
+  std::vector<ChangedField> fields;
+};
+
+struct PlannedConflict {
+  struct Node {
+    std::string name;
+    std::vector<std::string> drivers;  // that claim it
+  };
+
+  std::string message;
+  std::vector<Node> nodes;
+};
+
+struct PlannedProblem {
+  std::string object;  // "Kind/name"
+  std::string message;
+};
+
+struct PlannedNode {
+  std::string name;
+  NodeAction action = NodeAction::none;
+  std::string cause;  // of the action
+  std::string from_owner;
+  std::string to_owner;
+  std::string from_image;
+  std::string to_image;
+  bool already_pending = false;  // it needs some action even without the manifests
+  bool in_flight = false;
+  std::string held_by;  // why it would not start
+  Disruption disruption;
+};
+
+struct PlanSummary {
+  std::int64_t owner_changes = 0;
+  std::int64_t upgrades = 0;
+  std::int64_t restarts_in_place = 0;
+  std::int64_t installs = 0;
+  std::int64_t removals = 0;
+  std::int64_t held = 0;
+  std::int64_t evictions = 0;
+};
+
+struct PlanReport {
+  std::vector<PlannedObject> objects;
+  std::optional<PlannedConflict> conflict;
+  std::vector<PlannedProblem> problems;
+  std::vector<PlannedNode> nodes;  // those whose driver or owner would change, in name order
+  std::vector<PdbInTheWay> pdbs;
+  std::vector<PlannedBatch> batches;
+  std::vector<std::string> notes;
+  PlanSummary summary;
+};
+
 struct NodeWorkloads {
-  std::vector<WorkloadPtr> workloads;
-  Json disruption_budgets = Json::array();
+  std::vector<rules::WorkloadPtr> workloads;
+  Json pdbs = Json::array();  // all of the cluster's PodDisruptionBudgets
 };
 
 /// Gives the pods of these nodes. `draining` says that pods without a GPU may be evicted too.
 using NodeWorkloadsReader = std::function<Result<NodeWorkloads>(const std::set<std::string>& nodes, bool draining)>;
 
-/// What applying these objects would do, in the form of `gpufleet plan -o json`. The survey is left as the cluster
-/// would be before any node got a slot. The reader is called at most once, and only if workloads matter.
-Result<Json> make_plan(ClusterSnapshot& snapshot, const std::vector<ObjectPtr>& objects,
-                       const NodeWorkloadsReader& read_node_workloads, WallTime now);
+/// The snapshot is left as the cluster would be with these objects applied, before any node got a slot. The reader is
+/// called at most once, and only if workloads matter.
+Result<PlanReport> make_plan(ClusterSnapshot& snapshot, const std::vector<rules::ObjectPtr>& objects,
+                             const NodeWorkloadsReader& read_node_workloads, WallTime now);
 
-/// How a node's driver would change, as in a plan: "upgrade", "restartInPlace", "install", "remove" or "none".
-std::string_view action_of(const NodeFacts& facts);
-/// Why that and nothing gentler, for people. Empty if its driver pod stays.
-std::string cause_of(const NodeFacts& facts);
-
-/// The image of the driver manager in a DaemonSet, or empty.
-std::string manager_image_of(const Object& daemon_set);
+Json json_of(const PlanReport& plan);
+/// Long lists and values are cut short unless `everything` is set.
+TextReport text_of(const PlanReport& plan, const Terminal& terminal, bool everything);
 
 }  // namespace gpufleet::reports

@@ -1,203 +1,208 @@
+#include "reports/plan/plan.hpp"
+
 #include <fmt/format.h>
 
 #include <limits>
 
-#include "cli/common/reports.hpp"
+#include "base/text.hpp"
 
-namespace gpufleet::cli {
+namespace gpufleet::reports {
 namespace {
 
 constexpr std::size_t longest_value = 120;
+constexpr std::size_t names_on_a_line = 5;
+constexpr std::size_t item_indent = 2;
+
+std::string_view object_action_text(ObjectAction action) {
+  if (action == ObjectAction::none) return "is unchanged";
+  return action == ObjectAction::create ? "would be created" : "would be changed";
+}
+
+std::string_view field_effect_text(FieldEffect effect) {
+  if (effect == FieldEffect::other) return "";
+  return effect == FieldEffect::digest ? " (changes the digest)" : " (changes the pod only)";
+}
+
+std::string pdb_effect_text(const PdbInTheWay& pdb) {
+  if (pdb.effect == PdbInTheWay::Effect::overlaps) return "shares pods with another budget, so it would block";
+  if (pdb.effect == PdbInTheWay::Effect::blocks) return "allows no disruption, so it would block";
+  return fmt::format("allows {} at a time, so it would slow", counted(pdb.disruptions_allowed, "disruption"));
+}
+
+std::string owner_change_text(const PlannedNode& node) {
+  if (node.from_owner == node.to_owner) return "";
+  return fmt::format("{} -> {}", or_none(node.from_owner), or_none(node.to_owner));
+}
+
+/// The tag alone, unless more than that differs.
+std::string image_change_text(const std::string& from, const std::string& to) {
+  if (from == to || from.empty() || to.empty()) return from.empty() ? to : from;
+  const std::size_t tag = from.rfind(':') + 1;
+  const std::size_t start = from.compare(0, tag, to, 0, tag) == 0 ? tag : 0;
+  return fmt::format("{} -> {}", from.substr(start), to.substr(start));
+}
+
+std::string driver_change_text(const PlannedNode& node) {
+  std::string text = image_change_text(node.from_image, node.to_image);
+  if (!node.cause.empty()) text += ", as " + node.cause;
+  if (node.in_flight) return text + " (in flight now)";
+  return node.already_pending ? text + " (pending already)" : text;
+}
 
 class PlanWriter {
  public:
-  PlanWriter(const Json& plan, const Terminal& terminal, bool everything)
-      : plan_(plan), page_(terminal), limit_(everything ? std::numeric_limits<std::size_t>::max() : 5) {}
+  PlanWriter(const PlanReport& plan, const Terminal& terminal, bool everything)
+      : plan_(plan), out_(terminal), everything_(everything) {}
 
-  Page write() {
-    for (const Json& object : at(plan_, {"objects"})) add_object(object);
-    add_faults();
-    add_groups("Change of owner", Tone::strong, [](const Json& node) {
-      if (node["fromOwner"] == node["toOwner"]) return std::string();
-      return fmt::format("{} -> {}", or_none(node, "fromOwner"), or_none(node, "toOwner"));
-    });
-    add_action("Full upgrade", "upgrade");
-    add_action("Restart in place, with no eviction", "restartInPlace");
-    add_action("First driver", "install");
-    add_action("Driver removed", "remove");
-    add_groups("Held back", Tone::warning, [](const Json& node) { return text_at(node, {"heldBy"}); });
-    add_groups("Would fail", Tone::bad, [](const Json& node) { return text_at(node, {"failure"}); });
-    add_pods("Waited for", "waitsFor");
-    add_pods("Evicted", "evicts");
-    add_budgets();
+  TextReport write() {
+    for (const PlannedObject& object : plan_.objects) add_object(object);
+    if (plan_.conflict) add_conflict(*plan_.conflict);
+    for (const PlannedProblem& problem : plan_.problems) {
+      heading(fmt::format("Problem: {}: {}", problem.object, problem.message), Severity::bad);
+    }
+    add_nodes("Change of owner", Severity::strong, owner_change_text);
+    add_action("Full upgrade", NodeAction::upgrade);
+    add_action("Restart in place, with no eviction", NodeAction::restart_in_place);
+    add_action("First driver", NodeAction::install);
+    add_action("Driver removed", NodeAction::remove);
+    add_nodes("Held back", Severity::warning, [](const PlannedNode& node) { return node.held_by; });
+    add_nodes("Would fail", Severity::bad, [](const PlannedNode& node) { return node.disruption.failure; });
+    add_pods("Waited for", &Disruption::awaited);
+    add_pods("Evicted", &Disruption::evicted);
+    add_pdbs();
     add_batches();
-    page_.gap();
-    for (const Json& note : at(plan_, {"notes"})) page_.line("Note: " + text_at(note, {}), Tone::warning);
+    out_.gap();
+    for (const std::string& note : plan_.notes) out_.line("Note: " + note, Severity::warning);
     add_summary();
-    return std::move(page_);
+    return std::move(out_);
   }
 
  private:
-  static std::string or_none(const Json& node, std::string_view key) {
-    const std::string text = text_at(node, {key});
-    return text.empty() ? "none" : text;
-  }
+  using NamesByText = std::map<std::string, std::vector<std::string>>;
 
-  /// The tag alone, unless more than that differs.
-  static std::string image_change(const Json& node) {
-    const std::string from = text_at(node, {"fromImage"});
-    const std::string to = text_at(node, {"toImage"});
-    if (from == to || from.empty() || to.empty()) return from.empty() ? to : from;
-    const std::size_t tag = from.rfind(':') + 1;
-    const std::size_t start = from.compare(0, tag, to, 0, tag) == 0 ? tag : 0;
-    return fmt::format("{} -> {}", from.substr(start), to.substr(start));
-  }
+  std::size_t limit() const { return everything_ ? std::numeric_limits<std::size_t>::max() : names_on_a_line; }
 
   std::string value_text(const Json& value) const {
-    std::string text = value.is_null() ? "(unset)" : to_text(value);
-    if (text.size() <= longest_value || limit_ > longest_value) return text;
-    std::size_t end = longest_value;
-    while ((static_cast<unsigned char>(text[end]) & 0xc0U) == 0x80U) --end;
-    return text.substr(0, end) + "...";
+    const std::string text = value.is_null() ? "(unset)" : to_text(value);
+    if (everything_ || text.size() <= longest_value) return text;
+    return abridge(text + "...", longest_value + 3);  // the dots do not count towards the length
   }
 
-  void add_object(const Json& object) {
-    const std::string action = text_at(object, {"action"});
-    page_.line(fmt::format("{}/{} {}", text_at(object, {"kind"}), text_at(object, {"name"}),
-                           action == "none" ? "is unchanged" : "would be " + action + "d"),
-               Tone::strong);
-    for (const Json& field : at(object, {"fields"})) {
-      const std::string effect = text_at(field, {"effect"});
-      const char* remark = effect == "digest"     ? " (changes the digest)"
-                           : effect == "template" ? " (changes the pod only)"
-                                                  : "";
-      page_.line(fmt::format("{}: {} -> {}{}", text_at(field, {"path"}), value_text(field["from"]),
-                             value_text(field["to"]), remark),
-                 effect == "digest" ? Tone::warning : Tone::plain, 2);
-    }
+  void heading(const std::string& text, Severity severity = Severity::strong) {
+    out_.gap();
+    out_.line(text, severity);
   }
 
-  void heading(const std::string& text, Tone tone = Tone::strong) {
-    page_.gap();
-    page_.line(text, tone);
-  }
+  void item(const std::string& text, Severity severity = Severity::plain) { out_.line(text, severity, item_indent); }
 
   void add_list(const std::vector<std::string>& items) {
-    const std::size_t shown = items.size() / 2 > limit_ ? 2 * limit_ : items.size();
-    for (std::size_t index = 0; index < shown; ++index) page_.line(items[index], Tone::plain, 2);
-    if (shown < items.size())
-      page_.line(fmt::format("and {} more (--all lists them)", items.size() - shown), Tone::plain, 2);
+    const std::size_t listed = items.size() / 2 > limit() ? 2 * limit() : items.size();
+    for (std::size_t index = 0; index < listed; ++index) item(items[index]);
+    if (listed < items.size()) item(fmt::format("and {} more (--all lists them)", items.size() - listed));
   }
 
-  void add_grouped(const std::map<std::string, Json>& groups) {
+  void add_groups(const NamesByText& groups) {
     std::vector<std::string> items;
-    items.reserve(groups.size());
-    for (const auto& [text, names] : groups) items.push_back(fmt::format("{}: {}", text, first_few(names, limit_)));
+    for (const auto& [text, names] : groups) items.push_back(fmt::format("{}: {}", text, first_few(names, limit())));
     add_list(items);
   }
 
-  void add_faults() {
-    if (const Json& conflict = at(plan_, {"conflict"}); !conflict.is_null()) {
-      heading("Conflict: " + text_at(conflict, {"message"}), Tone::bad);
-      std::map<std::string, Json> groups;
-      for (const Json& node : at(conflict, {"nodes"})) {
-        groups["claimed by " + first_few(node["drivers"], limit_)].push_back(node["name"]);
-      }
-      add_grouped(groups);
-    }
-    for (const Json& problem : at(plan_, {"problems"})) {
-      heading(fmt::format("Problem: {}: {}", text_at(problem, {"object"}), text_at(problem, {"message"})), Tone::bad);
+  void add_object(const PlannedObject& object) {
+    out_.line(fmt::format("{}/{} {}", object.kind.kind, object.name, object_action_text(object.action)),
+              Severity::strong);
+    for (const ChangedField& field : object.fields) {
+      item(fmt::format("{}: {} -> {}{}", field.path, value_text(field.from), value_text(field.to),
+                       field_effect_text(field.effect)),
+           field.effect == FieldEffect::digest ? Severity::warning : Severity::plain);
     }
   }
 
-  /// Nodes for which `text_of` is empty are left out.
-  void add_groups(std::string_view title, Tone tone, const std::function<std::string(const Json&)>& text_of) {
-    std::map<std::string, Json> groups;
+  void add_conflict(const PlannedConflict& conflict) {
+    heading("Conflict: " + conflict.message, Severity::bad);
+    NamesByText groups;
+    for (const PlannedConflict::Node& node : conflict.nodes) {
+      groups["claimed by " + first_few(node.drivers, limit())].push_back(node.name);
+    }
+    add_groups(groups);
+  }
+
+  /// Nodes with the same text share a line, and those with none are left out.
+  void add_nodes(std::string_view title, Severity severity,
+                 const std::function<std::string(const PlannedNode&)>& text_for) {
+    NamesByText groups;
     std::int64_t count = 0;
-    for (const Json& node : at(plan_, {"nodes"})) {
-      const std::string text = text_of(node);
+    for (const PlannedNode& node : plan_.nodes) {
+      const std::string text = text_for(node);
       if (text.empty()) continue;
-      groups[text].push_back(node["name"]);
+      groups[text].push_back(node.name);
       ++count;
     }
     if (count == 0) return;
-    heading(fmt::format("{}: {}", title, counted(count, "node")), tone);
-    add_grouped(groups);
+    heading(fmt::format("{}: {}", title, counted(count, "node")), severity);
+    add_groups(groups);
   }
 
-  void add_action(std::string_view title, std::string_view action) {
-    add_groups(title, Tone::strong, [&](const Json& node) {
-      if (text_at(node, {"action"}) != action) return std::string();
-      std::string text = image_change(node);
-      if (const std::string cause = text_at(node, {"cause"}); !cause.empty()) text += ", as " + cause;
-      if (flag_at(node, {"inFlight"})) return text + " (in flight now)";
-      return flag_at(node, {"alreadyPending"}) ? text + " (pending already)" : text;
-    });
+  void add_action(std::string_view title, NodeAction action) {
+    add_nodes(title, Severity::strong,
+              [&](const PlannedNode& node) { return node.action == action ? driver_change_text(node) : ""; });
   }
 
-  void add_pods(std::string_view title, std::string_view key) {
+  void add_pods(std::string_view title, std::vector<rules::WorkloadPtr> Disruption::*pods) {
     std::vector<std::string> items;
-    for (const Json& node : at(plan_, {"nodes"})) {
-      for (const Json& pod : at(node, {key})) items.push_back(text_at(pod, {}) + " on " + text_at(node, {"name"}));
+    for (const PlannedNode& node : plan_.nodes) {
+      for (const std::string& pod : names_of(node.disruption.*pods)) items.push_back(pod + " on " + node.name);
     }
     if (items.empty()) return;
     heading(fmt::format("{}: {}", title, counted(std::ssize(items), "pod")));
     add_list(items);
   }
 
-  void add_budgets() {
+  void add_pdbs() {
+    if (plan_.pdbs.empty()) return;
+    heading("PodDisruptionBudgets in the way", Severity::warning);
     std::vector<std::string> items;
-    for (const Json& budget : at(plan_, {"disruptionBudgets"})) {
-      std::string effect = fmt::format("allows {} at a time, so it would slow",
-                                       counted(number_at(budget, {"disruptionsAllowed"}), "disruption"));
-      if (flag_at(budget, {"blocks"})) effect = "allows no disruption, so it would block";
-      if (flag_at(budget, {"overlaps"})) effect = "shares pods with another budget, so it would block";
-      items.push_back(fmt::format("{} {} {}", text_at(budget, {"name"}), effect, first_few(budget["nodes"], limit_)));
+    for (const PdbInTheWay& pdb : plan_.pdbs) {
+      items.push_back(fmt::format("{} {} {}", pdb.name, pdb_effect_text(pdb), first_few(pdb.nodes, limit())));
     }
-    if (items.empty()) return;
-    heading("PodDisruptionBudgets in the way", Tone::warning);
     add_list(items);
   }
 
-  /// Of a long plan, the first batches and those that follow a wait.
+  /// After the first few, batches with no wait between them share a line.
   void add_batches() {
-    const Json& batches = at(plan_, {"batches"});
+    const std::vector<PlannedBatch>& batches = plan_.batches;
     if (batches.empty()) return;
     heading(fmt::format("Batches: {}", batches.size()));
-    const auto waits = [&](std::size_t index) { return !batches[index]["after"].empty(); };
     for (std::size_t index = 0; index < batches.size(); ++index) {
-      for (const Json& block : batches[index]["after"]) {
-        page_.line(fmt::format("{}: {}", text_at(block, {"reason"}), text_at(block, {"message"})), Tone::warning, 2);
+      for (const PlannedBatch::Wait& wait : batches[index].after) {
+        item(fmt::format("{}: {}", wait.reason, wait.message), Severity::warning);
       }
       const std::size_t first = index;
-      std::int64_t nodes = std::ssize(batches[index]["nodes"]);
-      while (first >= limit_ && index + 1 < batches.size() && !waits(index + 1))
-        nodes += std::ssize(batches[++index]["nodes"]);
-      page_.line(first == index ? fmt::format("{}: {}", first + 1, first_few(batches[first]["nodes"], limit_))
-                                : fmt::format("{} to {}: {}", first + 1, index + 1, counted(nodes, "node")),
-                 Tone::plain, 2);
+      std::int64_t nodes = std::ssize(batches[index].nodes);
+      while (first >= limit() && index + 1 < batches.size() && batches[index + 1].after.empty()) {
+        nodes += std::ssize(batches[++index].nodes);
+      }
+      item(first == index ? fmt::format("{}: {}", first + 1, first_few(batches[first].nodes, limit()))
+                          : fmt::format("{} to {}: {}", first + 1, index + 1, counted(nodes, "node")));
     }
   }
 
   void add_summary() {
-    const auto count = [&](std::string_view key) { return number_at(plan_, {"summary", key}); };
-    page_.gap();
-    if (at(plan_, {"nodes"}).empty()) return page_.line("No node would change.", Tone::strong);
-    page_.line(fmt::format("{}, {} in place, {} of owner, {}.", counted(count("upgrades"), "full upgrade"),
-                           counted(count("restartsInPlace"), "restart"), counted(count("ownerChanges"), "change"),
-                           counted(count("evictions"), "eviction")),
-               Tone::strong);
+    if (plan_.nodes.empty()) return heading("No node would change.");
+    const PlanSummary& summary = plan_.summary;
+    heading(fmt::format("{}, {} in place, {} of owner, {}.", counted(summary.upgrades, "full upgrade"),
+                        counted(summary.restarts_in_place, "restart"), counted(summary.owner_changes, "change"),
+                        counted(summary.evictions, "eviction")));
   }
 
-  const Json& plan_;
-  Page page_;
-  std::size_t limit_;
+  const PlanReport& plan_;
+  TextReport out_;
+  bool everything_;
 };
 
 }  // namespace
 
-Page plan_page(const Json& plan, const Terminal& terminal, bool everything) {
+TextReport text_of(const PlanReport& plan, const Terminal& terminal, bool everything) {
   return PlanWriter(plan, terminal, everything).write();
 }
 
-}  // namespace gpufleet::cli
+}  // namespace gpufleet::reports

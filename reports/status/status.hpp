@@ -1,25 +1,94 @@
 #pragma once
 
+// `gpufleet status`: how far each driver's rollout is, and what blocks it.
+
+#include <optional>
+
 #include "reports/cluster_snapshot.hpp"
+#include "reports/slots.hpp"
+#include "reports/text_report.hpp"
 
 namespace gpufleet::reports {
 
-/// How far each driver is, in the form of `gpufleet status -o json`. Its size does not grow with the fleet.
-/// With names, it holds only those drivers, and fails if one is unknown.
-Result<Json> progress_of(const ClusterSnapshot& snapshot, const std::vector<std::string>& names, WallTime now);
+/// Most pressing first. The phase of a whole report is the most pressing of its drivers'.
+enum class DriverPhase {
+  error,
+  halted,
+  rolling_back,
+  rolled_back,
+  failed,
+  progressing,
+  waiting,
+  pending,
+  complete,
+  inactive
+};
+std::string_view name_of(DriverPhase phase);
 
 enum class Ending {
-  none,      // it goes on, or will by itself, or waits for a person who knows
+  none,      // it goes on, or waits for something that was asked for, such as an approval
   complete,  // the controller has seen every spec, and every node runs it
   stopped,   // something has failed, and it will not end until that is mended
 };
+Ending ending_of(DriverPhase phase);
 
-Ending ending_of(const Json& progress);
+struct PolicyStage {
+  std::string name;  // of the RolloutPolicy
+  bool paused = false;
+  std::int64_t stage = 0;  // from one; zero if no rollout is under way
+  std::int64_t stages = 0;
+};
 
-/// Why a driver's queued nodes get no slot, as an array of {reason, message, nodes}, with `policy` if one is the cause.
-Json slot_blocks(const ClusterSnapshot& snapshot, const UpgradeBudget& budget);
+/// Nodes that are behind for the same reason of their own, and not for lack of a slot.
+struct NodeBlock {
+  std::string message;
+  std::int64_t nodes = 0;
+  std::string first_node;
+};
 
-/// What is valid but likely a mistake, such as a policy that names a driver that does not exist.
-std::vector<std::string> warnings_of(const ClusterSnapshot& snapshot);
+struct NodeInFlight {
+  std::string name;
+  rules::UpgradeState state = rules::UpgradeState::none;
+  std::string reason;
+};
+
+struct DriverRollout {
+  std::string version;
+  rules::NodeCounts counts;
+  std::int64_t slots_allowed = 0;
+  std::int64_t unavailable_allowed = 0;
+  std::vector<PolicyStage> policies;
+  std::vector<SlotBlock> slot_blocks;
+  std::vector<NodeBlock> node_blocks;   // the commonest few
+  std::vector<NodeInFlight> in_flight;  // the first few, failed ones first
+  std::optional<WallTime> estimated_finish;
+};
+
+struct DriverReport {
+  kube::Resource kind;
+  std::string name;
+  DriverPhase phase = DriverPhase::inactive;
+  std::string message;
+  std::optional<DriverRollout> rollout;  // unset if it serves no nodes in the cluster's mode
+};
+
+/// Its size does not grow with the fleet.
+struct StatusReport {
+  std::string operator_namespace;
+  DriverPhase phase = DriverPhase::inactive;
+  std::int64_t gpu_nodes = 0;
+  std::int64_t unowned_nodes = 0;
+  std::string conflict;
+  std::vector<std::string> warnings;
+  std::vector<DriverReport> drivers;
+};
+
+/// With names, it holds only those drivers, and fails if one is unknown.
+Result<StatusReport> make_status(const ClusterSnapshot& snapshot, const std::vector<std::string>& names, WallTime now);
+
+Json json_of(const StatusReport& status);
+TextReport text_of(const StatusReport& status, const Terminal& terminal, WallTime now);
+/// One line for each driver, for a log.
+std::vector<std::string> status_lines(const StatusReport& status);
 
 }  // namespace gpufleet::reports

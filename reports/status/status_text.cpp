@@ -1,155 +1,153 @@
+#include "reports/status/status.hpp"
+
 #include <fmt/format.h>
 
-#include "cli/common/reports.hpp"
-#include "rules/model/upgrade_state.hpp"
+#include <algorithm>
 
-namespace gpufleet::cli {
+namespace gpufleet::reports {
+
+using namespace rules;
+
 namespace {
 
-Tone tone_of_phase(const std::string& phase) {
-  if (phase == "Complete") return Tone::good;
-  if (phase == "Progressing" || phase == "Inactive") return Tone::plain;
-  return phase == "Waiting" || phase == "Pending" ? Tone::warning : Tone::bad;
+Severity severity_of(DriverPhase phase) {
+  if (ending_of(phase) == Ending::stopped) return Severity::bad;
+  if (phase == DriverPhase::waiting || phase == DriverPhase::pending) return Severity::warning;
+  return phase == DriverPhase::complete ? Severity::good : Severity::plain;
 }
 
-std::string driver_title(const Json& driver) {
-  const std::string version = text_at(driver, {"version"});
-  return fmt::format("{}/{}{}{}", text_at(driver, {"kind"}), text_at(driver, {"name"}), version.empty() ? "" : " ",
-                     version);
+std::string driver_title(const DriverReport& driver) {
+  const bool has_version = driver.rollout && !driver.rollout->version.empty();
+  return fmt::format("{}/{}{}", driver.kind.kind, driver.name, has_version ? " " + driver.rollout->version : "");
 }
 
-std::string phase_text(const Json& driver) {
-  const std::string message = text_at(driver, {"message"});
-  return text_at(driver, {"phase"}) + (message.empty() ? "" : ": " + message);
+std::string phase_text(const DriverReport& driver) {
+  return fmt::format("{}{}", name_of(driver.phase), driver.message.empty() ? "" : ": " + driver.message);
 }
 
 /// In the order that a node passes them.
-std::string states_text(const Json& driver) {
+std::string states_text(const NodeCounts& counts) {
   std::vector<std::string> parts;
-  for (const std::string_view state : rules::upgrade_state_names) {
-    if (const auto count = number_at(driver, {"states", state}); count > 0)
-      parts.push_back(fmt::format("{} {}", count, state));
+  for (std::size_t index = 1; index < upgrade_state_names.size(); ++index) {
+    if (counts.by_state[index] > 0) {
+      parts.push_back(fmt::format("{} {}", counts.by_state[index], upgrade_state_names[index]));
+    }
   }
-  const auto left_out = number_at(driver, {"nodes", "total"}) - number_at(driver, {"nodes", "expected"});
-  return fmt::format(
-      "{}{}", fmt::join(parts, ", "),
-      left_out > 0 ? fmt::format("{}({} skipped or turned off)", parts.empty() ? "" : " ", left_out) : "");
+  std::string text = fmt::format("{}", fmt::join(parts, ", "));
+  if (const std::int64_t left_out = counts.total - counts.expected; left_out > 0) {
+    text += fmt::format("{}({} skipped or turned off)", parts.empty() ? "" : " ", left_out);
+  }
+  return text;
 }
 
-std::vector<std::string> policy_texts(const Json& driver) {
+std::vector<std::string> policy_texts(const std::vector<PolicyStage>& policies) {
   std::vector<std::string> texts;
-  for (const Json& policy : at(driver, {"policies"})) {
-    std::string text = text_at(policy, {"name"});
-    if (number_at(policy, {"stage"}) > 0 && number_at(policy, {"stages"}) > 1) {
-      text += fmt::format(", stage {} of {}", number_at(policy, {"stage"}), number_at(policy, {"stages"}));
-    }
-    texts.push_back(flag_at(policy, {"paused"}) ? text + ", paused" : text);
+  for (const PolicyStage& policy : policies) {
+    std::string text = policy.name;
+    if (policy.stage > 0 && policy.stages > 1) text += fmt::format(", stage {} of {}", policy.stage, policy.stages);
+    texts.push_back(policy.paused ? text + ", paused" : text);
   }
   return texts;
 }
 
-std::string block_text(const Json& block) {
-  const std::int64_t nodes = number_at(block, {"nodes"});
-  const std::string message = text_at(block, {"message"});
-  if (const std::string first = text_at(block, {"firstNode"}); !first.empty()) {
-    return fmt::format("{}{}: {}", first, nodes > 1 ? fmt::format(" and {} more", nodes - 1) : "", message);
+std::vector<std::string> block_texts(const DriverRollout& details, bool with_full_budgets) {
+  std::vector<std::string> texts;
+  for (const SlotBlock& block : details.slot_blocks) {
+    if (block.budget_full && !with_full_budgets) continue;
+    const std::string nodes = block.nodes > 0 ? ", " + counted(block.nodes, "node") : "";
+    texts.push_back(fmt::format("{}{}: {}", block.reason, nodes, block.message));
   }
-  return fmt::format("{}{}: {}", text_at(block, {"reason"}), nodes > 0 ? ", " + counted(nodes, "node") : "", message);
+  for (const NodeBlock& block : details.node_blocks) {
+    const std::string others = block.nodes > 1 ? fmt::format(" and {} more", block.nodes - 1) : "";
+    texts.push_back(fmt::format("{}{}: {}", block.first_node, others, block.message));
+  }
+  return texts;
 }
 
-std::string finish_text(const Json& driver, WallTime now) {
-  using namespace std::chrono_literals;
-  const auto finish = parse_time(text_at(driver, {"estimatedFinish"}));
-  if (!finish) return "";
-  if (*finish < now + 1min) return "in under a minute";
-  return fmt::format("in about {}, at {}", format_duration(std::chrono::round<std::chrono::minutes>(*finish - now)),
-                     format_time(std::chrono::round<std::chrono::minutes>(*finish)));
+std::string finish_text(WallTime finish, WallTime now) {
+  using std::chrono::minutes;
+  if (finish < now + minutes(1)) return "in under a minute";
+  return fmt::format("in about {}, at {}", format_duration(std::chrono::round<minutes>(finish - now)),
+                     format_time(std::chrono::round<minutes>(finish)));
 }
 
-void add_flights(Page& page, const Json& driver) {
+void write_nodes_in_flight(TextReport& out, const DriverRollout& details) {
   std::vector<std::string> failed;
-  std::vector<std::string> flying;
-  for (const Json& node : at(driver, {"inFlight"})) {
-    const std::string state = text_at(node, {"state"});
-    const std::string reason = text_at(node, {"reason"});
-    (state == "upgrade-failed" ? failed : flying)
-        .push_back(fmt::format("{}: {}", text_at(node, {"name"}), reason.empty() ? state : reason));
+  std::vector<std::string> others;
+  for (const NodeInFlight& node : details.in_flight) {
+    const std::string_view reason = node.reason.empty() ? name_of(node.state) : node.reason;
+    (node.state == UpgradeState::failed ? failed : others).push_back(fmt::format("{}: {}", node.name, reason));
   }
-  const auto unlisted = number_at(driver, {"nodes", "inFlight"}) - std::ssize(failed) - std::ssize(flying);
-  if (unlisted > 0) (flying.empty() ? failed : flying).push_back(fmt::format("and {} more in flight", unlisted));
-  page.fields("Failed", failed, Tone::bad);
-  page.fields("In flight", flying);
+  const auto unlisted = details.counts.slots_used - std::ssize(details.in_flight);
+  if (unlisted > 0) (others.empty() ? failed : others).push_back(fmt::format("and {} more in flight", unlisted));
+  out.fields("Failed", failed, Severity::bad);
+  out.fields("In flight", others);
 }
 
-void add_driver(Page& page, const Json& driver, WallTime now) {
-  const Tone tone = tone_of_phase(text_at(driver, {"phase"}));
-  page.gap();
-  page.line(driver_title(driver), Tone::strong);
-  page.field("Phase", phase_text(driver), tone);
-  if (!driver.contains("nodes")) return;
-  if (number_at(driver, {"nodes", "total"}) == 0) return page.field("Nodes", "none");
-  page.progress("Nodes", number_at(driver, {"nodes", "upToDate"}), number_at(driver, {"nodes", "expected"}), tone);
-  page.field("States", states_text(driver));
-  const Json& budget = at(driver, {"budget"});
-  page.field("Budget", fmt::format("{} of {} in use, {} of {} unavailable", number_at(budget, {"slotsUsed"}),
-                                   counted(number_at(budget, {"slotsAllowed"}), "slot"),
-                                   number_at(budget, {"unavailable"}), number_at(budget, {"unavailableAllowed"})));
-  page.fields("Policy", policy_texts(driver));
-  page.field("Finish", finish_text(driver, now));
-  std::vector<std::string> blocks;
-  for (const Json& block : at(driver, {"blockedBy"})) blocks.push_back(block_text(block));
-  page.fields("Blocked", blocks, Tone::warning);
-  add_flights(page, driver);
+void write_driver(TextReport& out, const DriverReport& driver, WallTime now) {
+  const Severity severity = severity_of(driver.phase);
+  out.gap();
+  out.line(driver_title(driver), Severity::strong);
+  out.field("Phase", phase_text(driver), severity);
+  if (!driver.rollout) return;
+  const DriverRollout& details = *driver.rollout;
+  const NodeCounts& counts = details.counts;
+  if (counts.total == 0) return out.field("Nodes", "none");
+  out.progress("Nodes", counts.settled, counts.expected, severity);
+  out.field("States", states_text(counts));
+  out.field("Budget",
+            fmt::format("{} of {} in use, {} of {} unavailable", counts.slots_used,
+                        counted(details.slots_allowed, "slot"), counts.unavailable, details.unavailable_allowed));
+  out.fields("Policy", policy_texts(details.policies));
+  if (details.estimated_finish) out.field("Finish", finish_text(*details.estimated_finish, now));
+  out.fields("Blocked", block_texts(details, true), Severity::warning);
+  write_nodes_in_flight(out, details);
 }
 
-/// A ClusterPolicy that only chooses NVIDIADriver mode is not worth a paragraph.
-std::vector<Json> drivers_to_show(const Json& status) {
-  const Json& all = at(status, {"drivers"});
-  std::vector<Json> shown;
-  std::copy_if(all.begin(), all.end(), std::back_inserter(shown), [&](const Json& driver) {
-    return all.size() == 1 || at(driver, {"kind"}) != "ClusterPolicy" || at(driver, {"phase"}) != "Inactive";
-  });
-  // A short window shows only the first.
-  std::stable_partition(shown.begin(), shown.end(), [](const Json& driver) {
-    return at(driver, {"phase"}) != "Complete" && at(driver, {"phase"}) != "Inactive";
-  });
-  return shown;
+std::vector<DriverReport> drivers_to_show(const StatusReport& status) {
+  std::vector<DriverReport> drivers = status.drivers;
+  // A ClusterPolicy that only chooses NVIDIADriver mode is not worth a paragraph.
+  if (drivers.size() > 1) {
+    std::erase_if(drivers, [](const DriverReport& driver) {
+      return driver.kind == cluster_policies && driver.phase == DriverPhase::inactive;
+    });
+  }
+  // A short window shows only the first, so those that need attention go there.
+  std::stable_partition(drivers.begin(), drivers.end(),
+                        [](const DriverReport& driver) { return ending_of(driver.phase) != Ending::complete; });
+  return drivers;
 }
 
 }  // namespace
 
-Page status_page(const Json& status, const Terminal& terminal, WallTime now) {
-  Page page(terminal);
-  const std::int64_t unowned = number_at(status, {"unownedNodes"});
-  page.line(fmt::format("{}{}, namespace {}", counted(number_at(status, {"gpuNodes"}), "GPU node"),
-                        unowned > 0 ? fmt::format(" ({} with no owner)", unowned) : "",
-                        text_at(status, {"namespace"})));
-  if (const std::string conflict = text_at(status, {"conflict"}); !conflict.empty()) {
-    page.line("Conflict: " + conflict, Tone::bad);
-  }
-  for (const Json& warning : at(status, {"warnings"})) page.line("Warning: " + text_at(warning, {}), Tone::warning);
-  if (at(status, {"drivers"}).empty()) page.line("There is no NVIDIADriver or ClusterPolicy.", Tone::warning);
-  for (const Json& driver : drivers_to_show(status)) add_driver(page, driver, now);
-  return page;
+TextReport text_of(const StatusReport& status, const Terminal& terminal, WallTime now) {
+  TextReport out(terminal);
+  const std::string unowned = status.unowned_nodes > 0 ? fmt::format(" ({} with no owner)", status.unowned_nodes) : "";
+  out.line(
+      fmt::format("{}{}, namespace {}", counted(status.gpu_nodes, "GPU node"), unowned, status.operator_namespace));
+  if (!status.conflict.empty()) out.line("Conflict: " + status.conflict, Severity::bad);
+  for (const std::string& warning : status.warnings) out.line("Warning: " + warning, Severity::warning);
+  if (status.drivers.empty()) out.line("There is no NVIDIADriver or ClusterPolicy.", Severity::warning);
+  for (const DriverReport& driver : drivers_to_show(status)) write_driver(out, driver, now);
+  return out;
 }
 
-std::vector<std::string> status_lines(const Json& status) {
-  std::vector<std::string> lines;
-  for (const Json& driver : drivers_to_show(status)) {
+std::vector<std::string> status_lines(const StatusReport& status) {
+  TextReport out{Terminal{}};
+  for (const DriverReport& driver : drivers_to_show(status)) {
     std::string line = fmt::format("{} {}", driver_title(driver), phase_text(driver));
-    if (const Json& nodes = at(driver, {"nodes"}); nodes.is_object()) {
-      line += fmt::format("; {}/{} up to date, {} in flight, {} failed", number_at(nodes, {"upToDate"}),
-                          number_at(nodes, {"expected"}), number_at(nodes, {"inFlight"}), number_at(nodes, {"failed"}));
+    if (driver.rollout) {
+      const NodeCounts& counts = driver.rollout->counts;
+      line += fmt::format("; {}/{} up to date, {} in flight, {} failed", counts.settled, counts.expected,
+                          counts.slots_used, counts.in(UpgradeState::failed));
+      // A full budget is how a healthy rollout looks.
+      for (const std::string& block : block_texts(*driver.rollout, driver.phase != DriverPhase::progressing)) {
+        line += "; " + block;
+      }
     }
-    // A full budget is how a healthy rollout looks.
-    for (const Json& block : at(driver, {"blockedBy"})) {
-      if (at(block, {"reason"}) != "Budget" || at(driver, {"phase"}) != "Progressing") line += "; " + block_text(block);
-    }
-    Page plain{Terminal{}};
-    plain.line(line);
-    lines.push_back(plain.lines().front());
+    out.line(line);
   }
-  return lines;
+  return out.lines();
 }
 
-}  // namespace gpufleet::cli
+}  // namespace gpufleet::reports

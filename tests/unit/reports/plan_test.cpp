@@ -1,4 +1,3 @@
-#include "cli/common/reports.hpp"
 #include "tests/unit/reports/world.hpp"
 
 namespace gpufleet::reports {
@@ -35,17 +34,17 @@ TEST_F(Plan, NotesWhatIsValidButLikelyAMistake) {
 }
 
 TEST_F(Plan, TheSameManifestChangesNothing) {
-  const Json made = plan({driver("main", Json::object())});
-  EXPECT_EQ(cli::plan_page(made, {}, false).text(), "NVIDIADriver/main is unchanged\n\nNo node would change.\n");
-  EXPECT_EQ(tenant_reads, 0);
+  const PlanReport made = typed_plan({driver("main", Json::object())});
+  EXPECT_EQ(text_of(made, {}, false).text(), "NVIDIADriver/main is unchanged\n\nNo node would change.\n");
+  EXPECT_EQ(workload_reads, 0);
 }
 
 TEST_F(Plan, ANewVersionUpgradesEveryNodeWithinTheBudgetAndEvictsOnlyGpuPods) {
   add_job("train", "n1");
   add_job("web", "n1").uses_gpu = false;
-  budgets.push_back(disruption_budget("guard", {{"app", "train"}}, 0));
-  const Json made = plan({driver("main", {{"version", "2.0"}, {"labels", {{"team", "ml"}}}})});
-  EXPECT_EQ(cli::plan_page(made, {}, false).text(), R"(NVIDIADriver/main would be changed
+  pdbs.push_back(disruption_budget("guard", {{"app", "train"}}, 0));
+  const PlanReport made = typed_plan({driver("main", {{"version", "2.0"}, {"labels", {{"team", "ml"}}}})});
+  EXPECT_EQ(text_of(made, {}, false).text(), R"(NVIDIADriver/main would be changed
   spec.labels.team: (unset) -> "ml" (changes the pod only)
   spec.version: "1.0" -> "2.0" (changes the digest)
 
@@ -75,7 +74,7 @@ TEST_F(Plan, ACosmeticChangeRestartsInPlaceAndReadsNoWorkloads) {
             (StringMap{{"spec.priorityClassName", "template"}, {"spec.upgradePolicy.maxParallelUpgrades", "other"}}));
   EXPECT_THAT(batches_in(made), ElementsAre(Names{"n0", "n1", "n2"}, Names{"n3"}));
   EXPECT_EQ(made["summary"]["evictions"], 0);
-  EXPECT_EQ(tenant_reads, 0);
+  EXPECT_EQ(workload_reads, 0);
 }
 
 TEST_F(Plan, ARemovedFieldIsNamedWithItsEffect) {
@@ -166,6 +165,25 @@ TEST_F(Plan, APodThatMayNotBeEvictedFailsItsNodeUnlessTheDrainMayEvictIt) {
   EXPECT_EQ(drained["alreadyPending"], true);
 }
 
+TEST_F(Plan, ADrainThatSparesAGpuPodEvictsTheRestAndThenFails) {
+  Workload& bare = add_job("bare", "n0");
+  bare.controller_kind = "";
+  bare.labels = {{label::drain_skip, "true"}};
+  add_job("web", "n0").uses_gpu = false;
+  const Json drain{{"drain", {{"enable", true}}}};
+  const Disruption disruption =
+      typed_plan({driver("main", {{"version", "2.0"}, {"upgradePolicy", drain}})}).nodes.at(0).disruption;
+  EXPECT_THAT(names_of(disruption.evicted), ElementsAre("jobs/web"));
+  EXPECT_EQ(disruption.failure, "the drain spares pod jobs/bare, on a GPU");
+}
+
+TEST_F(Plan, ALongValueIsCutBetweenCharactersUnlessEverythingIsAskedFor) {
+  const std::string start(118, 'x');
+  const PlanReport made = typed_plan({driver("main", {{"annotations", {{"note", start + "ää"}}}})});
+  EXPECT_THAT(text_of(made, {}, false).text(), HasSubstr('"' + start + "... "));
+  EXPECT_THAT(text_of(made, {}, true).text(), HasSubstr('"' + start + "ää" + '"'));
+}
+
 TEST_F(Plan, AJobThatIsWaitedForWithNoLimitIsNotEvicted) {
   add_job("train", "n0");
   const Json wait{{"waitForCompletion", {{"podSelector", "app=train"}}}};
@@ -178,7 +196,7 @@ TEST_F(Plan, ADisruptionBudgetCountsOnlyIfItAllowsTooFewOrOverlaps) {
   add_job("a", "n0");
   add_job("b", "n1");
   const auto in_the_way = [&](std::vector<Json> given) {
-    budgets = std::move(given);
+    pdbs = std::move(given);
     return plan({driver("main", {{"version", "2.0"}})})["disruptionBudgets"];
   };
   EXPECT_THAT(in_the_way({disruption_budget("ample", {{"team", "ml"}}, 2)}), IsEmpty());

@@ -1,7 +1,6 @@
-#include "reports/progress.hpp"
+#include "reports/status/status.hpp"
 
-#include "cli/common/reports.hpp"
-#include "reports/explanation.hpp"
+#include "reports/explanation/explanation.hpp"
 #include "rules/rollout/status.hpp"
 #include "tests/unit/reports/world.hpp"
 
@@ -13,21 +12,21 @@ using testing::HasSubstr;
 
 class Status : public World {
  protected:
-  Json status() {
+  StatusReport status() {
     snapshot.resolve();
-    return progress_of(snapshot, {}, noon + 10min).value();
+    return make_status(snapshot, {}, noon + 10min).value();
   }
-  Json explain(const std::string& node) { return explain_node(snapshot, node, noon + 10min); }
+  Explanation explain(const std::string& node) { return explain_node(snapshot, node, noon + 10min); }
 };
 using Explain = Status;
 
 TEST_F(Status, IsNotCompleteBeforeTheControllerHasSeenTheSpec) {
-  EXPECT_EQ(ending_of(status()), Ending::complete);
+  EXPECT_EQ(ending_of(status().phase), Ending::complete);
   snapshot.apply({driver("main", {{"upgradePolicy", {{"maxParallelUpgrades", 3}}}})});
-  EXPECT_EQ(status()["phase"], "Pending");
-  EXPECT_EQ(ending_of(status()), Ending::none);
+  EXPECT_EQ(json_of(status())["phase"], "Pending");
+  EXPECT_EQ(ending_of(status().phase), Ending::none);
   report("main", "ready");
-  EXPECT_EQ(ending_of(status()), Ending::complete);
+  EXPECT_EQ(ending_of(status().phase), Ending::complete);
 }
 
 TEST_F(Status, ShowsWarningsAndDriversThatNeedAttentionFirst) {
@@ -35,16 +34,16 @@ TEST_F(Status, ShowsWarningsAndDriversThatNeedAttentionFirst) {
   report("alpha", "ready");
   install(driver("main", {{"version", "2.0"}}));
   install(policy({{"drivers", {"mian"}}}));
-  EXPECT_THAT(cli::status_page(status(), {}, noon).text(),
+  EXPECT_THAT(text_of(status(), {}, noon).text(),
               testing::ContainsRegex("mian.*NVIDIADriver/main.*NVIDIADriver/alpha"));
 }
 
 TEST_F(Status, IsNotFooledByAStaleReadyWhenOnlyANodeLabelChanged) {
   install(driver("beta", {{"nodeSelector", {{"pool", "c"}}}}));
   report("beta", "ready");
-  EXPECT_EQ(ending_of(status()), Ending::complete);
+  EXPECT_EQ(ending_of(status().phase), Ending::complete);
   edit_node("n0", {{"pool", "c"}});
-  EXPECT_EQ(ending_of(status()), Ending::none);
+  EXPECT_EQ(ending_of(status().phase), Ending::none);
 }
 
 TEST_F(Status, ShowsCountsBudgetBlocksAndFinishDuringARollout) {
@@ -53,7 +52,7 @@ TEST_F(Status, ShowsCountsBudgetBlocksAndFinishDuringARollout) {
   edit_node("n1", {{label::upgrade_state, "pod-deletion-required"}}, {{annotation::reason, "waiting for pod jobs/a"}});
   edit_node("n2", {{label::upgrade_state, "upgrade-required"}});
   edit_node("n3", {{label::upgrade_state, "upgrade-required"}});
-  EXPECT_EQ(cli::status_page(status(), {}, noon + 10min).text(), R"(4 GPU nodes, namespace gpu-operator
+  EXPECT_EQ(text_of(status(), {}, noon + 10min).text(), R"(4 GPU nodes, namespace gpu-operator
 
 NVIDIADriver/main 2.0
   Phase      Progressing
@@ -69,15 +68,27 @@ NVIDIADriver/main 2.0
 TEST_F(Status, StopsOnlyWhenFailedNodesLeaveNothingToDo) {
   install(driver("main", {{"version", "2.0"}}));
   fail("n0");
-  EXPECT_EQ(ending_of(status()), Ending::none);
+  EXPECT_EQ(ending_of(status().phase), Ending::none);
   fail("n1");
-  EXPECT_EQ(status()["phase"], "Failed");
-  EXPECT_EQ(ending_of(status()), Ending::stopped);
+  EXPECT_EQ(json_of(status())["phase"], "Failed");
+  EXPECT_EQ(ending_of(status().phase), Ending::stopped);
   edit_node("n1", {}, {{annotation::retry, "true"}});
-  EXPECT_EQ(ending_of(status()), Ending::none);
+  EXPECT_EQ(ending_of(status().phase), Ending::none);
   edit_node("n1", {}, {{annotation::retry, ""}});
   install(driver("main", {{"version", "1.0"}}));
-  EXPECT_EQ(ending_of(status()), Ending::none);
+  EXPECT_EQ(ending_of(status().phase), Ending::none);
+}
+
+TEST_F(Status, IsPendingAndNotFailedWhileTheDaemonSetOfItsFailedNodesChanges) {
+  install(driver("main", {{"version", "2.0"}}));
+  fail("n0");
+  fail("n1");
+  snapshot.apply({driver("main", {{"version", "3.0"}})});
+  report("main", "notReady");
+  ASSERT_FALSE(snapshot.nodes().at("n0").assignment.pool->target);
+  EXPECT_EQ(status().phase, DriverPhase::pending);
+  install(driver("main", Json::object()));
+  EXPECT_EQ(status().phase, DriverPhase::progressing);
 }
 
 TEST_F(Status, AHaltCountsOnlyForTheRevisionThatItHalted) {
@@ -87,64 +98,74 @@ TEST_F(Status, AHaltCountsOnlyForTheRevisionThatItHalted) {
   rollout::PolicyStatus halted{.observed_generation = 1};
   halted.drivers.push_back({.name = "main", .phase = rollout::phase::halted, .record = {view->uid, view->spec_hash}});
   snapshot.apply({edited(rules::rollout_policies, "careful", {{"status", rollout::policy_status_json(halted)}})});
-  EXPECT_EQ(status()["phase"], "Halted");
-  EXPECT_EQ(ending_of(status()), Ending::stopped);
+  EXPECT_EQ(json_of(status())["phase"], "Halted");
+  EXPECT_EQ(ending_of(status().phase), Ending::stopped);
   install(driver("main", {{"version", "3.0"}}));
-  EXPECT_EQ(ending_of(status()), Ending::none);
+  EXPECT_EQ(ending_of(status().phase), Ending::none);
 }
 
 TEST_F(Status, TakesSecretsToExistAndBelievesTheControllerIfOneDoesNot) {
   install(driver("main", {{"secretEnv", "tokens"}}));
-  EXPECT_EQ(status()["phase"], "Waiting");
+  EXPECT_EQ(json_of(status())["phase"], "Waiting");
   const DriverStatus missing{"notReady", "ReconcileFailed", "Secret tokens is missing"};
   const Json stored = status_json(missing, *snapshot.object(rules::nvidia_drivers, "main"), {}, "gpu-operator", noon);
   snapshot.apply({edited(rules::nvidia_drivers, "main", {{"status", stored}})});
-  EXPECT_EQ(status()["drivers"][0]["message"], "Secret tokens is missing");
-  EXPECT_EQ(ending_of(status()), Ending::stopped);
+  EXPECT_EQ(json_of(status())["drivers"][0]["message"], "Secret tokens is missing");
+  EXPECT_EQ(ending_of(status().phase), Ending::stopped);
 }
 
 TEST_F(Status, GroupsNodesWhosePodsHaveTheSameTrouble) {
   upgrade("n1", false);
   upgrade("n3", false);
-  EXPECT_THAT(cli::status_lines(status()),
+  EXPECT_THAT(status_lines(status()),
               testing::ElementsAre(HasSubstr("; n1 and 1 more: waiting for driver pod to become ready")));
 }
 
 TEST_F(Status, AnUnknownDriverIsAnError) {
-  EXPECT_EQ(progress_of(snapshot, {"mian"}, noon).error().message(),
+  EXPECT_EQ(make_status(snapshot, {"mian"}, noon).error().message(),
             "there is no NVIDIADriver or ClusterPolicy \"mian\"");
 }
 
 TEST_F(Explain, SaysWhoWillOwnANodeAndWhereItIsInTheQueue) {
-  EXPECT_EQ(explain("n3")["ownerReason"], "no other NVIDIADriver selects it, and main is the default");
-  EXPECT_EQ(explain("n3")["upToDate"], true);
+  EXPECT_EQ(json_of(explain("n3"))["ownerReason"], "no other NVIDIADriver selects it, and main is the default");
+  EXPECT_EQ(json_of(explain("n3"))["upToDate"], true);
   install(driver("beta", {{"version", "2.0"}, {"nodeSelector", {{"pool", "b"}}}}));
-  const std::string page = cli::explanation_page(explain("n3"), {}, noon).text();
-  EXPECT_THAT(page, HasSubstr("Owner      main, to become beta\n"));
-  EXPECT_THAT(page, HasSubstr("Because    the nodeSelector of NVIDIADriver beta matches it: pool=b\n"));
-  EXPECT_THAT(page, HasSubstr("Runs       nvcr.io/nvidia/driver:1.0-ubuntu22.04, digest "));
-  EXPECT_THAT(page, HasSubstr("Should run nvcr.io/nvidia/driver:2.0-ubuntu22.04, digest "));
-  EXPECT_THAT(page, HasSubstr("Queue      number 2 of 2 waiting nodes\n"));
+  const std::string text = text_of(explain("n3"), {}, noon).text();
+  EXPECT_THAT(text, HasSubstr("Owner      main, to become beta\n"));
+  EXPECT_THAT(text, HasSubstr("Because    the nodeSelector of NVIDIADriver beta matches it: pool=b\n"));
+  EXPECT_THAT(text, HasSubstr("Runs       nvcr.io/nvidia/driver:1.0-ubuntu22.04, digest "));
+  EXPECT_THAT(text, HasSubstr("Should run nvcr.io/nvidia/driver:2.0-ubuntu22.04, digest "));
+  EXPECT_THAT(text, HasSubstr("Queue      number 2 of 2 waiting nodes\n"));
 }
 
 TEST_F(Explain, NamesTheDriversOfAConflict) {
   install(driver("x", {{"nodeSelector", {{"pool", "b"}}}}));
   install(driver("y", {{"nodeSelector", {{"pool", "b"}}}}));
-  EXPECT_EQ(explain("n2")["ownerReason"], "it stays as it is, because several NVIDIADrivers select it: x, y");
-  EXPECT_EQ(explain("n2")["wantedOwner"], "main");
+  EXPECT_EQ(json_of(explain("n2"))["ownerReason"], "it stays as it is, because several NVIDIADrivers select it: x, y");
+  EXPECT_EQ(json_of(explain("n2"))["wantedOwner"], "main");
 }
 
 TEST_F(Explain, GivesAFailedNodesCauseAndCure) {
   install(driver("main", {{"version", "2.0"}}));
   fail("n0");
-  const std::string page = cli::explanation_page(explain("n0"), {}, noon + 10min).text();
-  EXPECT_THAT(page, HasSubstr("upgrade-failed for 10m, cordoned for the upgrade\n  Failure    its pod crashes\n"));
-  EXPECT_THAT(page, HasSubstr("gpufleet retry n0"));
+  const std::string text = text_of(explain("n0"), {}, noon + 10min).text();
+  EXPECT_THAT(text, HasSubstr("upgrade-failed for 10m, cordoned for the upgrade\n  Failure    its pod crashes\n"));
+  EXPECT_THAT(text, HasSubstr("gpufleet retry n0"));
+}
+
+TEST_F(Explain, PromisesARetryOnlyIfTheControllerWouldMakeOne) {
+  install(driver("main", {{"version", "2.0"}}));
+  fail("n0");
+  edit_node("n0", {}, {{annotation::retry, "true"}});
+  EXPECT_EQ(explain("n0").details.value().advice, "it is about to try again");
+  snapshot.apply({snapshot.pools().begin()->second->live, true});
+  snapshot.resolve();
+  EXPECT_THAT(explain("n0").details.value().advice, HasSubstr("it keeps its slot"));
 }
 
 TEST_F(Explain, NamesTheLabelThatTurnsADriverOff) {
   edit_node("n0", {{label::deploy_driver, "pre-installed"}});
-  EXPECT_THAT(text_at(explain("n0"), {"excluded"}), HasSubstr("nvidia.com/gpu.deploy.driver=pre-installed"));
+  EXPECT_THAT(text_at(json_of(explain("n0")), {"excluded"}), HasSubstr("nvidia.com/gpu.deploy.driver=pre-installed"));
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "tests/unit/reports/world.hpp"
 
-#include "reports/dry_run.hpp"
+#include "reports/plan/dry_run.hpp"
 #include "rules/model/upgrade_record.hpp"
 #include "rules/upgrade/node_labels.hpp"
 
@@ -116,16 +116,20 @@ Workload& World::add_job(const std::string& name, const std::string& node) {
   return jobs.back();
 }
 
-Json World::plan(const std::vector<ObjectPtr>& objects) {
+PlanReport World::typed_plan(const std::vector<ObjectPtr>& objects) {
   const auto read = [&](const std::set<std::string>& nodes, bool /*draining*/) {
-    ++tenant_reads;
-    NodeWorkloads tenants{.disruption_budgets = budgets};
+    ++workload_reads;
+    NodeWorkloads found{.pdbs = pdbs};
     for (const Workload& job : jobs) {
-      if (nodes.contains(job.node)) tenants.workloads.push_back(std::make_shared<const Workload>(job));
+      if (nodes.contains(job.node)) found.workloads.push_back(std::make_shared<const Workload>(job));
     }
-    return tenants;
+    return found;
   };
   return make_plan(snapshot, objects, read, noon).value();
+}
+
+Json World::plan(const std::vector<ObjectPtr>& objects) {
+  return json_of(typed_plan(objects));
 }
 
 Names World::nodes_with(const Json& plan, const char* key, const Json& value) {

@@ -5,10 +5,12 @@
 
 #include <deque>
 
-#include "reports/plan.hpp"
+#include "reports/plan/plan.hpp"
 #include "rules/model/names.hpp"
 
 namespace gpufleet::reports {
+
+using namespace rules;
 
 using Names = std::vector<std::string>;
 
@@ -35,14 +37,16 @@ class World : public testing::Test {
   void fail(const std::string& name);
   Workload& add_job(const std::string& name, const std::string& node);
 
+  PlanReport typed_plan(const std::vector<ObjectPtr>& objects);
+  /// As `plan -o json` prints it.
   Json plan(const std::vector<ObjectPtr>& objects);
   /// The names of a plan's nodes that have this value.
   static Names nodes_with(const Json& plan, const char* key, const Json& value);
 
   ClusterSnapshot snapshot{"gpu-operator", "manager:1"};
   std::deque<Workload> jobs;
-  Json budgets = Json::array();
-  int tenant_reads = 0;
+  Json pdbs = Json::array();
+  int workload_reads = 0;
 };
 
 }  // namespace gpufleet::reports

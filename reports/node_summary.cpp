@@ -1,0 +1,102 @@
+#include "reports/node_summary.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "base/check.hpp"
+#include "rules/model/names.hpp"
+#include "rules/upgrade/driver_pod_state.hpp"
+#include "rules/upgrade/node_labels.hpp"
+#include "rules/upgrade/node_step.hpp"
+
+namespace gpufleet::reports {
+
+using namespace rules;
+
+namespace {
+
+/// Empty if the node has a ready driver pod, or is to have none.
+std::string why_no_ready_pod(const NodeFacts& facts) {
+  if (const PodPtr pod = driver_pod(facts)) {
+    return pod->ready && pod->scheduled && !pod->deleting ? "" : waiting_for_pod(*pod);
+  }
+  if (!facts.node->ready) return "waiting for the node to become Ready";
+  const PoolViewPtr& pool = facts.assignment.pool;
+  return pool ? fmt::format("waiting for DaemonSet {} to create a driver pod", pool->name) : "";
+}
+
+std::string waiting_in_flight(const NodeFacts& facts, UpgradeState state) {
+  // The controller does not write each step of a restart to the node, so the pod tells more.
+  if (state == UpgradeState::pod_restart) {
+    if (std::string of_pod = why_no_ready_pod(facts); !of_pod.empty()) return of_pod;
+  }
+  if (const auto stored = facts.node->annotations.get(annotation::reason); !stored.empty()) return std::string(stored);
+  if (state > UpgradeState::drain) return why_no_ready_pod(facts);
+  return state == UpgradeState::wait_for_jobs ? "waiting for its jobs to finish" : "evicting its workloads";
+}
+
+}  // namespace
+
+std::string present_owner(const NodeFacts& facts) {
+  if (const PoolViewPtr& pool = facts.assignment.running) {
+    return pool->owner.empty() ? cluster_policy_driver : pool->owner;
+  }
+  return std::string(labelled_owner(facts.node->labels));
+}
+
+std::string wanted_owner(const NodeFacts& facts) {
+  const Assignment& assignment = facts.assignment;
+  if (assignment.leave_unchanged || assignment.owner_frozen) return present_owner(facts);
+  return assignment.pool && assignment.owner.empty() ? cluster_policy_driver : assignment.owner;
+}
+
+std::string_view name_of(NodeAction action) {
+  constexpr std::array<std::string_view, 5> names{"none", "upgrade", "restartInPlace", "install", "remove"};
+  return names.at(static_cast<std::size_t>(action));
+}
+
+bool replaces_pod(Need need) {
+  return need != Need::none && need != Need::unknown;
+}
+
+NodeAction action_of(const NodeFacts& facts) {
+  const Need need = upgrade_need(facts);
+  if (need == Need::leave) return NodeAction::remove;
+  if (replaces_pod(need)) return can_restart_in_place(facts) ? NodeAction::restart_in_place : NodeAction::upgrade;
+  const Assignment& assignment = facts.assignment;
+  const bool served = assignment.pool && assignment.pool->target && !assignment.leave_unchanged && !turned_off(facts);
+  return served && !driver_pod(facts) ? NodeAction::install : NodeAction::none;
+}
+
+std::string cause_of(const NodeFacts& facts) {
+  const Need need = upgrade_need(facts);
+  if (!replaces_pod(need)) return "";
+  const PoolViewPtr& pool = facts.assignment.pool;
+  if ((need != Need::outdated && need != Need::move) || !pool || !pool->target) return std::string(describe(need));
+  if (can_restart_in_place(facts)) return "the driver's digest is the same";
+  const PodPtr pod = driver_pod(facts);
+  if (pod->digest.empty()) return "the running driver has no digest";
+  if (pod->digest != pool->target->facts.digest) return "the driver's digest changes";
+  if (!pod->keeps_modules || !pool->target->facts.keeps_modules) return "this driver cannot keep its modules loaded";
+  return std::string(describe(Need::requested));
+}
+
+std::string waiting_for(const NodeFacts& facts, WallTime now) {
+  const NodeReport report = report_of(facts);
+  if (report.holds_slot) return waiting_in_flight(facts, report.state);
+  if (report.wants_slot) return std::string(facts.node->annotations.get(annotation::reason));
+  if (report.settled) return "";
+  const NodeStep step = next_step(facts, {.now = now, .undecided_for = undecided_patience});
+  if (const auto reason = step.edit.annotation(annotation::reason); !reason.empty()) return std::string(reason);
+  if (!report.expected) return "";
+  if (facts.assignment.pool && !facts.assignment.pool->problem.empty()) return facts.assignment.pool->problem;
+  return why_no_ready_pod(facts);
+}
+
+bool will_retry(const NodeFacts& facts, WallTime now) {
+  check(facts.node->upgrade_state() == UpgradeState::failed, "only a failed node retries");
+  return next_step(facts, {.now = now}).edit.state() != UpgradeState::failed;
+}
+
+}  // namespace gpufleet::reports
