@@ -9,6 +9,7 @@
 #include "informers/watcher.hpp"
 #include "informers/workloads.hpp"
 #include "kube/model/resource.hpp"
+#include "rules/upgrade/workload_lookups.hpp"
 
 namespace gpufleet::informers {
 
@@ -123,23 +124,17 @@ class NodeReading : public std::enable_shared_from_this<NodeReading> {
 
   /// The pod with what was looked up, or null while something is still unknown.
   rules::WorkloadPtr completed(const rules::WorkloadPtr& pod) {
-    if (pod->phase == rules::Phase::finished) return pod;
     bool known = true;
     const auto ask = [&](Question question, const std::string& name) {
       const auto fact = look_up(*pod, question, name);
       known = known && fact.has_value();
       return fact.value_or(false);
     };
-    bool uses_gpu = pod->uses_gpu;
-    for (const auto& claim : pod->claims) uses_gpu = uses_gpu || ask(Question::claim_holds_gpu, claim);
-    const bool missing = pod->controller_kind == "DaemonSet" && (uses_gpu || query_.check_all_daemon_sets) &&
-                         ask(Question::daemon_set_missing, pod->controller_name);
-    if (!known) return nullptr;
-    if (uses_gpu == pod->uses_gpu && !missing) return pod;
-    auto copy = std::make_shared<rules::Workload>(*pod);
-    copy->uses_gpu = uses_gpu;
-    copy->daemon_set_missing = missing;
-    return copy;
+    const rules::WorkloadPtr looked_up = rules::with_lookups(
+        pod, query_.check_all_daemon_sets,
+        {.claim_holds_gpu = [&](const std::string& name) { return ask(Question::claim_holds_gpu, name); },
+         .daemon_set_missing = [&](const std::string& name) { return ask(Question::daemon_set_missing, name); }});
+    return known ? looked_up : nullptr;
   }
 
   std::optional<bool> look_up(const rules::Workload& pod, Question question, const std::string& name) {

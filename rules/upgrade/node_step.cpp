@@ -123,7 +123,7 @@ void queue_or_start(NodeStep& step, const NodeFacts& facts, const NodeContext& c
   if (need == Need::unknown) return wait_until_need_is_known(step, facts, context);
 
   std::string reason = why_ineligible(facts, need);
-  if (reason.empty() && context.granted) return admit(step, facts, context);
+  if (reason.empty() && context.granted) return begin_upgrade(step, facts, context);
   if (reason.empty()) reason = context.queue_reason;
   if (reason.empty()) return;  // a slot may be on its way, which saves this write
   step.edit.set_state(UpgradeState::required);

@@ -1,0 +1,173 @@
+#include "reports/plan/plan.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "reports/plan/dry_run.hpp"
+#include "reports/plan/problems.hpp"
+#include "reports/warnings.hpp"
+#include "rules/model/names.hpp"
+#include "rules/rollout/policy.hpp"
+#include "rules/upgrade/need.hpp"
+#include "rules/upgrade/node_step.hpp"
+
+namespace gpufleet::reports {
+
+using namespace rules;
+
+namespace {
+
+/// The cluster without the manifests.
+struct ClusterBefore {
+  ClusterSnapshot::Objects objects;
+  std::map<std::string, NodeFacts> nodes;
+  StringMap problems;
+};
+
+template <class Item>
+void append_all(std::vector<Item>& to, const std::vector<Item>& items) {
+  to.insert(to.end(), items.begin(), items.end());
+}
+
+Result<NodeWorkloads> workloads_that_matter(const ClusterSnapshot& snapshot, const NodeWorkloadsReader& read) {
+  const auto policies = snapshot.fleet().rollout_policies();
+  const bool affect_order = std::any_of(policies.begin(), policies.end(), [](const ObjectPtr& policy) {
+    return rollout::read_policy(policy).needs_workloads();
+  });
+  std::set<std::string> nodes;
+  bool draining = false;
+  for (const auto& [name, facts] : snapshot.nodes()) {
+    if (!facts.assignment.driver || !replaces_pod(upgrade_need(facts))) continue;
+    if (affect_order || !can_restart_in_place(facts)) nodes.insert(name);
+    draining = draining || facts.assignment.driver->policy.drain_enabled;
+  }
+  return nodes.empty() ? NodeWorkloads{} : read(nodes, draining);
+}
+
+PlannedObject planned_object(const ClusterSnapshot& snapshot, const ClusterBefore& before, const ObjectPtr& object) {
+  const auto earlier = before.objects.find({object->kind, object->name});
+  if (earlier == before.objects.end()) return {object->kind, object->name, ObjectAction::create, {}};
+  std::vector<ChangedField> fields = changed_fields(snapshot, *earlier->second, object);
+  const ObjectAction action = fields.empty() ? ObjectAction::none : ObjectAction::change;
+  return {object->kind, object->name, action, std::move(fields)};
+}
+
+std::optional<PlannedConflict> planned_conflict(const ClusterSnapshot& snapshot) {
+  const OwnershipConflict& conflict = snapshot.fleet().summary().conflict;
+  if (conflict.freeze == OwnershipConflict::Freeze::none) return std::nullopt;
+  PlannedConflict planned{.message = conflict.message};
+  for (const auto& [name, facts] : snapshot.nodes()) {
+    auto claimants = snapshot.fleet().claimants(name);
+    if (claimants.size() > 1) planned.nodes.push_back({name, std::move(claimants)});
+  }
+  return planned;
+}
+
+/// A fault that is there already, in an object that the files leave alone, must not fail someone else's change.
+void add_problems(PlanReport& plan, const ClusterSnapshot& snapshot, const ClusterBefore& before,
+                  const std::vector<ObjectPtr>& objects) {
+  std::set<std::string> given;
+  for (const ObjectPtr& object : objects) given.insert(kind_and_name(*object));
+  for (const auto& [name, message] : problems_of(snapshot)) {
+    if (before.problems.contains(name) && !given.contains(name)) {
+      plan.notes.push_back(fmt::format("{} has a problem already: {}", name, message));
+    } else {
+      plan.problems.push_back({name, message});
+    }
+  }
+}
+
+std::string why_held(const NodeFacts& facts, const BatchForecast& forecast, WallTime now) {
+  if (const auto found = forecast.stuck.find(facts.node->name); found != forecast.stuck.end()) return found->second;
+  const NodeReport report = report_of(facts);
+  if (report.given_up()) return fmt::format("it has failed, and is skipped by the label {}", label::upgrade_skip);
+  if (report.wants_slot || report.holds_slot || !replaces_pod(upgrade_need(facts))) return "";
+  return waiting_for(facts, now);
+}
+
+PlannedNode node_change(const NodeFacts& before, const NodeFacts& after) {
+  const NodeAction action = action_of(after);
+  const NodeReport report = report_of(after);
+  const PodPtr pod = driver_pod(before);
+  const PoolViewPtr& pool = after.assignment.pool;
+  return {.name = after.node->name,
+          .action = action,
+          .cause = cause_of(after),
+          .from_owner = present_owner(before),
+          .to_owner = wanted_owner(after),
+          .from_image = pod ? pod->image : "",
+          .to_image = pool && pool->target ? pool->target->facts.image : "",
+          .already_pending = action != NodeAction::none && action_of(before) != NodeAction::none,
+          .in_flight = report.holds_slot && !report.given_up()};
+}
+
+std::vector<PlannedNode> planned_nodes(const ClusterSnapshot& snapshot, const ClusterBefore& before,
+                                       const std::vector<WorkloadPtr>& workloads, const BatchForecast& forecast,
+                                       WallTime now) {
+  std::map<std::string, std::vector<WorkloadPtr>> by_node;
+  for (const WorkloadPtr& pod : workloads) by_node[pod->node].push_back(pod);
+  std::vector<PlannedNode> nodes;
+  for (const auto& [name, facts] : snapshot.nodes()) {
+    const auto earlier = before.nodes.find(name);
+    PlannedNode node = node_change(earlier == before.nodes.end() ? facts : earlier->second, facts);
+    if (node.action == NodeAction::none && node.from_owner == node.to_owner) continue;
+    node.held_by = why_held(facts, forecast, now);
+    const bool unloads_driver = node.action == NodeAction::upgrade || node.action == NodeAction::remove;
+    if (unloads_driver && node.held_by.empty() && facts.assignment.driver) {
+      node.disruption = disruption_of(by_node[name], facts.assignment.driver->policy);
+    }
+    nodes.push_back(std::move(node));
+  }
+  return nodes;
+}
+
+std::vector<WorkloadPtr> all_evicted(const std::vector<PlannedNode>& nodes) {
+  std::vector<WorkloadPtr> evicted;
+  for (const PlannedNode& node : nodes) append_all(evicted, node.disruption.evicted);
+  return evicted;
+}
+
+PlanSummary summary_of(const std::vector<PlannedNode>& nodes) {
+  PlanSummary summary;
+  for (const PlannedNode& node : nodes) {
+    if (node.from_owner != node.to_owner) ++summary.owner_changes;
+    if (node.action == NodeAction::upgrade) ++summary.upgrades;
+    if (node.action == NodeAction::restart_in_place) ++summary.restarts_in_place;
+    if (node.action == NodeAction::install) ++summary.installs;
+    if (node.action == NodeAction::remove) ++summary.removals;
+    if (!node.held_by.empty()) ++summary.held;
+    summary.evictions += std::ssize(node.disruption.evicted);
+  }
+  return summary;
+}
+
+}  // namespace
+
+Result<PlanReport> make_plan(ClusterSnapshot& snapshot, const std::vector<ObjectPtr>& objects,
+                             const NodeWorkloadsReader& read_node_workloads, WallTime now) {
+  snapshot.resolve();
+  const ClusterBefore before{snapshot.objects(), snapshot.nodes(), problems_of(snapshot)};
+  for (const ObjectPtr& object : objects) snapshot.apply({object});
+  if (const auto rested = dry_run(snapshot, now); !rested) return failure(rested.error());
+  const Result<NodeWorkloads> read = workloads_that_matter(snapshot, read_node_workloads);
+  if (!read) return failure(read.error());
+
+  PlanReport plan{.conflict = planned_conflict(snapshot)};
+  for (const ObjectPtr& object : objects) {
+    plan.objects.push_back(planned_object(snapshot, before, object));
+    append_all(plan.notes, idle_driver_notes(snapshot, object));
+  }
+  add_problems(plan, snapshot, before, objects);
+  append_all(plan.notes, manager_image_notes(snapshot, before.objects));
+  append_all(plan.notes, warnings_of(snapshot));
+
+  BatchForecast forecast = forecast_batches(snapshot, read->workloads, now);
+  plan.nodes = planned_nodes(snapshot, before, read->workloads, forecast, now);
+  plan.batches = std::move(forecast.batches);
+  plan.pdbs = pdbs_in_the_way(read->pdbs, all_evicted(plan.nodes));
+  plan.summary = summary_of(plan.nodes);
+  return plan;
+}
+
+}  // namespace gpufleet::reports
