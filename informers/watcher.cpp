@@ -26,10 +26,29 @@ bool leaves_version_usable(const kube::Response& response) {
   return status == 0 || response.ok() || status == 401 || status == 403 || status == 429 || status == 503;
 }
 
-spdlog::level::level_enum level_of_failure(std::string_view cause, bool quiet) {
-  if (cause == "denied" || cause == "malformed") return spdlog::level::err;
+spdlog::level::level_enum level_of_failure(WatchFailure::Cause cause, bool quiet) {
+  using enum WatchFailure::Cause;
+  if (cause == denied || cause == unauthorized || cause == malformed) return spdlog::level::err;
   if (quiet) return spdlog::level::debug;
-  return cause == "expired" ? spdlog::level::info : spdlog::level::warn;
+  return cause == expired ? spdlog::level::info : spdlog::level::warn;
+}
+
+std::string_view metric_label_of(WatchFailure::Cause cause) {
+  using enum WatchFailure::Cause;
+  switch (cause) {
+    case denied:
+    case unauthorized:
+      return "denied";
+    case expired:
+      return "expired";
+    case malformed:
+      return "malformed";
+    case silent:
+      return "silent";
+    case error:
+      break;
+  }
+  return "error";
 }
 
 }  // namespace
@@ -54,7 +73,7 @@ void Watcher::count_as_empty() {
   stop();
   collection_.begin_list();
   collection_.end_list();
-  reported_.clear();
+  reported_.reset();
   set_fresh(true);
 }
 
@@ -88,11 +107,13 @@ void Watcher::on_page(const kube::Response& response) {
   if (response.status == 404 && options_.may_be_unserved && version_.empty()) return count_as_empty();
   if (!response.ok()) return fail(response, Resume::list);
   const auto page = split_page(response.body);
-  if (!page) return fail("malformed", page.error().message(), Resume::list);
+  if (!page) return fail(Cause::malformed, page.error().message(), Resume::list);
   // The server prepares the next page while this one is decoded.
   if (!page->continue_token.empty()) request_page(page->continue_token);
   for (const auto& problem : add_page(collection_, *page)) {
-    spdlog::error("cannot read one of the {}, so its changes are ignored: {}", options_.resource, problem);
+    report({Cause::malformed,
+            fmt::format("cannot read one of the {}, so its changes are ignored: {}", options_.resource, problem)},
+           true);
   }
   if (!page->continue_token.empty()) return;
   collection_.end_list();
@@ -128,7 +149,8 @@ void Watcher::on_connected() {
   const auto caught_up = [this] {
     phase_ = Phase::watching;
     interrupted_ = false;
-    if (!std::exchange(reported_, {}).empty() && !options_.quiet) spdlog::info("watching {} again", options_.resource);
+    if (reported_ && options_.logs && !options_.quiet) spdlog::info("watching {} again", options_.resource);
+    reported_.reset();
     check_silence();
     if (phase_ == Phase::watching) set_fresh(true);
   };
@@ -153,18 +175,18 @@ void Watcher::on_data(std::string_view chunk) {
   collection_.flush();
   if (progressed && options_.progressed) options_.progressed(version_number(version_));
   if (refusal) {
-    fail(refusal->error_code == 410 ? "expired" : "error",
+    fail(refusal->error_code == 410 ? Cause::expired : Cause::error,
          fmt::format("the server ended the watch with {}: {}", refusal->error_code, refusal->error), Resume::list);
   } else if (!outcome) {
-    fail("malformed", "an event cannot be read: " + outcome.error().message(), Resume::list);
+    fail(Cause::malformed, "an event cannot be read: " + outcome.error().message(), Resume::list);
   }
 }
 
 void Watcher::on_end(const kube::Response& response) {
   if (!response.ok()) return fail(response, leaves_version_usable(response) ? Resume::watch : Resume::list);
-  if (framer_.inside_line()) return fail("error", "the watch ended inside an event", Resume::watch);
+  if (framer_.inside_line()) return fail(Cause::error, "the watch ended inside an event", Resume::watch);
   if (version_ == watched_from_ && transport_.steady_now() - watched_since_ < suspiciously_short) {
-    return fail("error", "the server ended the watch at once", Resume::list);
+    return fail(Cause::error, "the server ended the watch at once", Resume::list);
   }
   if (options_.metrics != nullptr) options_.metrics->watch_restarted(options_.resource, "closed");
   watch();
@@ -173,29 +195,33 @@ void Watcher::on_end(const kube::Response& response) {
 void Watcher::check_silence() {
   const Duration left = last_heard_ + longest_silence - transport_.steady_now();
   if (left > Duration{}) return set_timer(left, [this] { check_silence(); });
-  fail("silent", "nothing was heard for " + format_duration(longest_silence), Resume::watch);
+  fail(Cause::silent, "nothing was heard for " + format_duration(longest_silence), Resume::watch);
 }
 
 void Watcher::fail(const kube::Response& response, Resume resume) {
-  const bool denied = response.status == 401 || response.status == 403;
-  const char* cause = response.status == 410 ? "expired" : "error";
-  fail(denied ? "denied" : cause, kube::describe(response), resume, response.retry_after);
+  Cause cause = Cause::error;
+  if (response.status == 401) cause = Cause::unauthorized;
+  if (response.status == 403) cause = Cause::denied;
+  if (response.status == 410) cause = Cause::expired;
+  fail(cause, kube::describe(response), resume, response.retry_after);
 }
 
-void Watcher::fail(std::string_view cause, const std::string& message, Resume resume,
-                   std::optional<Duration> retry_after) {
+void Watcher::fail(Cause cause, const std::string& message, Resume resume, std::optional<Duration> retry_after) {
   stop();
   phase_ = Phase::pausing;
   interrupted_ = true;
-  // A refusal is worded differently for a list and a watch, and other messages hold times and versions.
-  if (std::exchange(reported_, cause) != cause) {
-    spdlog::log(level_of_failure(cause, options_.quiet), "cannot list and watch {}, will try again: {}",
-                options_.resource, message);
-  }
-  if (options_.metrics != nullptr) options_.metrics->watch_restarted(options_.resource, cause);
-  Backoff& backoff = cause == "expired" ? expiry_backoff_ : backoff_;
+  // Repeats are told by their cause, since messages hold times and versions.
+  const bool is_news = std::exchange(reported_, cause) != cause;
+  report({cause, fmt::format("cannot list and watch {}, will try again: {}", options_.resource, message)}, is_news);
+  if (options_.metrics != nullptr) options_.metrics->watch_restarted(options_.resource, metric_label_of(cause));
+  Backoff& backoff = cause == Cause::expired ? expiry_backoff_ : backoff_;
   set_timer(backoff.next(transport_, retry_after), [this, resume] { resume == Resume::list ? list() : watch(); });
   set_fresh(false);
+}
+
+void Watcher::report(const WatchFailure& failure, bool is_news) const {
+  if (is_news && options_.logs) spdlog::log(level_of_failure(failure.cause, options_.quiet), "{}", failure.message);
+  if (options_.failed) options_.failed(failure);
 }
 
 void Watcher::set_timer(Duration delay, std::function<void()> task) {

@@ -11,6 +11,20 @@ inline constexpr const char* metadata_type =
 inline constexpr const char* metadata_list_type =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
+struct WatchFailure {
+  enum class Cause {
+    denied,        // 403: the credentials lack a permission
+    unauthorized,  // 401: the credentials are not accepted, which renewing them may cure
+    expired,       // 410: the version is too old. This is routine, and a new list follows
+    malformed,     // a page, an object or an event cannot be read
+    silent,        // nothing was heard for too long
+    error,         // anything else
+  };
+
+  Cause cause;
+  std::string message;  // the whole line that is logged, which names the resource
+};
+
 struct WatchOptions {
   std::string resource;  // its name in logs and metrics
   std::string path;
@@ -20,9 +34,12 @@ struct WatchOptions {
   bool may_be_unserved = false;
   /// For one of many like it: an outage, which the other watches report too, is logged only for debugging.
   bool quiet = false;
+  bool logs = true;   // if not, the watcher logs nothing at all
   bool busy = false;  // see kube::Request
   metrics::Metrics* metrics = nullptr;
   std::function<void()> freshness_changed;
+  /// Told of every failure, and of each listed object that cannot be read. The watcher goes on by itself.
+  std::function<void(const WatchFailure&)> failed;
   /// Told each resourceVersion that the watch, as opposed to a list, has reached.
   std::function<void(std::uint64_t)> progressed;
   /// If set, the owner makes the lists, and ends each with Watcher::watch_from.
@@ -52,6 +69,7 @@ class Watcher {
   bool fresh() const { return fresh_; }
 
  private:
+  using Cause = WatchFailure::Cause;
   enum class Phase { idle, listing, connecting, catching_up, watching, pausing };
   enum class Resume { watch, list };
 
@@ -63,9 +81,9 @@ class Watcher {
   void on_data(std::string_view chunk);
   void on_end(const kube::Response& response);
   void check_silence();
-  void fail(std::string_view cause, const std::string& message, Resume resume,
-            std::optional<Duration> retry_after = {});
+  void fail(Cause cause, const std::string& message, Resume resume, std::optional<Duration> retry_after = {});
   void fail(const kube::Response& response, Resume resume);
+  void report(const WatchFailure& failure, bool is_news) const;
   void set_timer(Duration delay, std::function<void()> task);
   void set_fresh(bool fresh);
   std::string path_with(const std::string& query) const;
@@ -85,7 +103,7 @@ class Watcher {
   SteadyTime last_heard_;
   bool interrupted_ = false;  // events may have piled up since version_
   bool fresh_ = false;
-  std::string reported_;  // the failure last logged, so that one that repeats is logged once
+  std::optional<Cause> reported_;  // the failure last logged, so that one that repeats is logged once
 };
 
 }  // namespace gpufleet::informers
