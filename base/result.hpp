@@ -20,6 +20,10 @@ template <class T>
 using Result = tl::expected<T, Error>;
 using Failure = tl::unexpected<Error>;
 
+inline Error error_at(std::string field, std::string cause) {
+  return {std::move(cause), std::move(field)};
+}
+
 inline Failure failure(Error error) {
   return Failure(std::move(error));
 }
@@ -29,7 +33,7 @@ inline Failure failure(std::string cause) {
 }
 
 inline Failure failure_at(std::string field, std::string cause) {
-  return failure(Error{std::move(cause), std::move(field)});
+  return failure(error_at(std::move(field), std::move(cause)));
 }
 
 }  // namespace gpufleet

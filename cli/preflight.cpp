@@ -4,6 +4,8 @@
 
 #include <future>
 
+#include "base/backoff.hpp"
+#include "kube/api/response.hpp"
 #include "kube/lease/elector.hpp"
 #include "kube/model/resource.hpp"
 
@@ -12,8 +14,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-bool may_pass_with_time(const kube::Response& response) {
-  return (response.status == 0 && !response.misconfigured) || response.status == 429 || response.status >= 500;
+constexpr Backoff startup_backoff{200ms, 5s};
+
+bool may_pass_with_time(const kube::ApiError& error) {
+  if (!error.answered()) return !error.misconfigured;
+  return error.kind == kube::ApiError::Kind::too_many_requests || error.kind == kube::ApiError::Kind::server_fault;
 }
 
 struct Preflight {
@@ -33,17 +38,17 @@ struct Preflight {
 
   Result<void> check_access(const std::string& path, bool may_be_missing) const {
     const kube::Request request{.path = path, .timeout = 10s};
-    bool warned = false;
-    for (Duration pause = 200ms;; pause = std::min<Duration>(pause * 2, 5s)) {
+    for (int failures = 1;; ++failures) {
       const auto response = ask(request);
-      if (!response || response->ok() || (may_be_missing && response->status == 404)) return {};
+      if (!response || response->ok()) return {};
+      const kube::ApiError error = kube::error_of(*response);
+      if (may_be_missing && error.kind == kube::ApiError::Kind::not_found) return {};
       const SteadyTime now = transport.steady_now();
-      if (!may_pass_with_time(*response) || now >= give_up) return failure(kube::describe(*response));
-      if (!std::exchange(warned, true)) {
-        spdlog::warn("{}; retrying for up to {}", kube::describe(*response), format_duration(patience));
-      }
+      if (!may_pass_with_time(error) || now >= give_up) return failure(error.message);
+      if (failures == 1) spdlog::warn("{}; retrying for up to {}", error.message, format_duration(patience));
       probes.alive(now);
-      const SteadyTime resume = std::min(now + std::max(pause, response->retry_after.value_or(pause)), give_up);
+      const Duration pause = std::max(startup_backoff.after(failures), error.retry_after.value_or(Duration{}));
+      const SteadyTime resume = std::min(now + pause, give_up);
       while (transport.steady_now() < resume) {
         if (!doorbell.wait(resume - transport.steady_now())) return {};
       }

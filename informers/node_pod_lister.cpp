@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "kube/api/response.hpp"
 #include "kube/model/resource.hpp"
 
 namespace gpufleet::informers {
@@ -9,9 +10,11 @@ namespace {
 
 constexpr int most_consistent_lists = 2;
 
-/// A 504 is how the server says "too large resource version".
+/// The cache is behind the version (504) or past it (410). Any other timeout is also worth a consistent list.
 bool cache_cannot_serve(const kube::Response& response) {
-  return response.status == 504 || response.status == 410;
+  if (response.ok()) return false;
+  const kube::ApiError error = kube::error_of(response);
+  return error.status == 504 || error.kind == kube::ApiError::Kind::expired;
 }
 
 }  // namespace

@@ -21,9 +21,10 @@ constexpr Duration catch_up_time{500};
 constexpr std::chrono::seconds suspiciously_short{1};
 
 /// Whether the failure says nothing against the version that the watch was asked to start from.
-bool leaves_version_usable(const kube::Response& response) {
-  const int status = response.status;
-  return status == 0 || response.ok() || status == 401 || status == 403 || status == 429 || status == 503;
+bool leaves_version_usable(const kube::ApiError& error) {
+  using enum kube::ApiError::Kind;
+  if (!error.answered() || error.status == 503) return true;
+  return error.kind == unauthorized || error.kind == forbidden || error.kind == too_many_requests;
 }
 
 spdlog::level::level_enum level_of_failure(WatchFailure::Cause cause, bool quiet) {
@@ -104,8 +105,11 @@ void Watcher::request_page(const std::string& continue_token) {
 }
 
 void Watcher::on_page(const kube::Response& response) {
-  if (response.status == 404 && options_.may_be_unserved && version_.empty()) return count_as_empty();
-  if (!response.ok()) return fail(response, Resume::list);
+  if (!response.ok()) {
+    const kube::ApiError error = kube::error_of(response);
+    const bool unserved = error.kind == kube::ApiError::Kind::not_found && options_.may_be_unserved && version_.empty();
+    return unserved ? count_as_empty() : fail(error, Resume::list);
+  }
   const auto page = split_page(response.body);
   if (!page) return fail(Cause::malformed, page.error().message(), Resume::list);
   // The server prepares the next page while this one is decoded.
@@ -178,12 +182,15 @@ void Watcher::on_data(std::string_view chunk) {
     fail(refusal->error_code == 410 ? Cause::expired : Cause::error,
          fmt::format("the server ended the watch with {}: {}", refusal->error_code, refusal->error), Resume::list);
   } else if (!outcome) {
-    fail(Cause::malformed, "an event cannot be read: " + outcome.error().message(), Resume::list);
+    fail(Cause::malformed, fmt::format("an event cannot be read: {}", outcome.error()), Resume::list);
   }
 }
 
 void Watcher::on_end(const kube::Response& response) {
-  if (!response.ok()) return fail(response, leaves_version_usable(response) ? Resume::watch : Resume::list);
+  if (!response.ok()) {
+    const kube::ApiError error = kube::error_of(response);
+    return fail(error, leaves_version_usable(error) ? Resume::watch : Resume::list);
+  }
   if (framer_.inside_line()) return fail(Cause::error, "the watch ended inside an event", Resume::watch);
   if (version_ == watched_from_ && transport_.steady_now() - watched_since_ < suspiciously_short) {
     return fail(Cause::error, "the server ended the watch at once", Resume::list);
@@ -198,12 +205,12 @@ void Watcher::check_silence() {
   fail(Cause::silent, "nothing was heard for " + format_duration(longest_silence), Resume::watch);
 }
 
-void Watcher::fail(const kube::Response& response, Resume resume) {
+void Watcher::fail(const kube::ApiError& error, Resume resume) {
   Cause cause = Cause::error;
-  if (response.status == 401) cause = Cause::unauthorized;
-  if (response.status == 403) cause = Cause::denied;
-  if (response.status == 410) cause = Cause::expired;
-  fail(cause, kube::describe(response), resume, response.retry_after);
+  if (error.kind == kube::ApiError::Kind::unauthorized) cause = Cause::unauthorized;
+  if (error.kind == kube::ApiError::Kind::forbidden) cause = Cause::denied;
+  if (error.kind == kube::ApiError::Kind::expired) cause = Cause::expired;
+  fail(cause, error.message, resume, error.retry_after);
 }
 
 void Watcher::fail(Cause cause, const std::string& message, Resume resume, std::optional<Duration> retry_after) {
@@ -214,8 +221,9 @@ void Watcher::fail(Cause cause, const std::string& message, Resume resume, std::
   const bool is_news = std::exchange(reported_, cause) != cause;
   report({cause, fmt::format("cannot list and watch {}, will try again: {}", options_.resource, message)}, is_news);
   if (options_.metrics != nullptr) options_.metrics->watch_restarted(options_.resource, metric_label_of(cause));
-  Backoff& backoff = cause == Cause::expired ? expiry_backoff_ : backoff_;
-  set_timer(backoff.next(transport_, retry_after), [this, resume] { resume == Resume::list ? list() : watch(); });
+  FailureStreak& streak = cause == Cause::expired ? expiries_ : failures_;
+  const Duration pause = streak.add(transport_.steady_now(), transport_.jitter(), retry_after);
+  set_timer(pause, [this, resume] { resume == Resume::list ? list() : watch(); });
   set_fresh(false);
 }
 

@@ -1,7 +1,9 @@
 #pragma once
 
-#include "informers/backoff.hpp"
+#include "base/backoff.hpp"
 #include "informers/collection.hpp"
+#include "kube/api/response.hpp"
+#include "kube/http/transport.hpp"
 #include "metrics/metrics.hpp"
 
 namespace gpufleet::informers {
@@ -10,6 +12,9 @@ inline constexpr const char* metadata_type =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 inline constexpr const char* metadata_list_type =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+/// Between the tries of a list, a watch or another read that the informers cannot do without.
+inline constexpr Backoff read_backoff{.first = Duration(250), .longest = std::chrono::seconds(8), .spread = 1};
 
 struct WatchFailure {
   enum class Cause {
@@ -82,7 +87,7 @@ class Watcher {
   void on_end(const kube::Response& response);
   void check_silence();
   void fail(Cause cause, const std::string& message, Resume resume, std::optional<Duration> retry_after = {});
-  void fail(const kube::Response& response, Resume resume);
+  void fail(const kube::ApiError& error, Resume resume);
   void report(const WatchFailure& failure, bool is_news) const;
   void set_timer(Duration delay, std::function<void()> task);
   void set_fresh(bool fresh);
@@ -95,8 +100,9 @@ class Watcher {
   kube::Transport::Handle request_ = 0;
   kube::Transport::Handle timer_ = 0;
   LineFramer framer_;
-  Backoff backoff_;
-  Backoff expiry_backoff_;  // its own, since a 410 is how a server that is back from an outage greets every watch
+  FailureStreak failures_{read_backoff};
+  /// Counted apart: after an outage every watch gets a 410, and its new list should not wait out the long pause.
+  FailureStreak expiries_{read_backoff};
   std::string version_;
   std::string watched_from_;
   SteadyTime watched_since_;

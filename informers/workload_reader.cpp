@@ -2,12 +2,14 @@
 
 #include <set>
 
+#include "base/backoff.hpp"
 #include "informers/decode.hpp"
 #include "informers/lookups.hpp"
 #include "informers/node_pod_lister.hpp"
 #include "informers/store.hpp"
 #include "informers/watcher.hpp"
 #include "informers/workloads.hpp"
+#include "kube/api/response.hpp"
 #include "kube/model/resource.hpp"
 
 namespace gpufleet::informers {
@@ -86,8 +88,7 @@ class NodeReading : public std::enable_shared_from_this<NodeReading> {
 
   void on_list(const kube::Response& response) {
     const auto version = take_list(response);
-    if (!version)
-      return fail(fmt::format("cannot list the pods of node {}: {}", query_.node, version.error().message()));
+    if (!version) return fail(fmt::format("cannot list the pods of node {}: {}", query_.node, version.error()));
     listed_ = *version;
     query_.not_before = std::max(query_.not_before.value_or(0), version_number(listed_));
     if (following_) watcher_.watch_from(listed_);
@@ -172,7 +173,7 @@ class NodeReading : public std::enable_shared_from_this<NodeReading> {
   void fail(std::string cause) {
     if (listed_.empty()) list_failed_ = true;
     if (retry_ != 0) return;
-    retry_ = parts_->transport.after(backoff_.next(parts_->transport), [this] {
+    retry_ = transport().after(failures_.add(transport().steady_now(), transport().jitter()), [this] {
       retry_ = 0;
       if (std::exchange(list_failed_, false)) return list();
       settle();
@@ -189,7 +190,7 @@ class NodeReading : public std::enable_shared_from_this<NodeReading> {
   std::map<FactKey, std::optional<bool>> facts_;  // unset while it is being asked
   std::optional<Workloads> answered_;
   std::string listed_;  // the list's resourceVersion; empty while there is no list
-  Backoff backoff_;
+  FailureStreak failures_{read_backoff};
   kube::Transport::Handle retry_ = 0;
   bool list_failed_ = false;
   bool following_ = false;

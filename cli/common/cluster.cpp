@@ -31,20 +31,25 @@ std::vector<Option> ClusterOptions::after(std::vector<Option> own) {
 Result<Json> Cluster::get(const kube::Resource& resource, const std::string& name, const std::string& namespace_name) {
   if (name.empty()) return Json();
   const kube::Response response = send({.path = resource.path(namespace_name, name)});
-  if (response.status == 404) return Json();
   if (response.ok()) return object_in(response.body);
-  return failure(fmt::format("cannot get {} {}: {}", resource.kind, name, kube::describe(response)));
+  const kube::ApiError error = kube::error_of(response);
+  if (error.kind == kube::ApiError::Kind::not_found) return Json();
+  return failure(fmt::format("cannot get {} {}: {}", resource.kind, name, error.message));
 }
 
-std::optional<Cluster::Refusal> Cluster::each_page(const kube::Resource& resource, const std::string& namespace_name,
-                                                   const std::string& query, const TakePage& take) {
+std::optional<kube::ApiError> Cluster::each_page(const kube::Resource& resource, const std::string& namespace_name,
+                                                 const std::string& query, const TakePage& take) {
   const std::string first =
       fmt::format("{}?{}{}limit={}", resource.path(namespace_name), query, query.empty() ? "" : "&", items_in_a_page);
+  const auto in_context = [&](kube::ApiError error) {
+    error.message = fmt::format("cannot list {}: {}", resource.plural, error.message);
+    return error;
+  };
   for (std::string path = first;;) {
     const kube::Response response = send({.path = path});
-    const auto token = response.ok() ? take(response.body) : failure(kube::describe(response));
-    if (!token)
-      return Refusal{response.status, fmt::format("cannot list {}: {}", resource.plural, token.error().message())};
+    if (!response.ok()) return in_context(kube::error_of(response));
+    const auto token = take(response.body);
+    if (!token) return in_context({.message = token.error().message()});
     if (token->empty()) return std::nullopt;
     path = fmt::format("{}&continue={}", first, kube::escape(*token));
   }
@@ -53,14 +58,14 @@ std::optional<Cluster::Refusal> Cluster::each_page(const kube::Resource& resourc
 Result<Json> Cluster::list(const kube::Resource& resource, const std::string& namespace_name,
                            const std::string& query) {
   Json items = Json::array();
-  const auto refusal = each_page(resource, namespace_name, query, [&](const std::string& body) {
+  const auto error = each_page(resource, namespace_name, query, [&](const std::string& body) {
     return object_in(body).map([&](const Json& page) {
       for (const Json& item : at(page, {"items"})) items.push_back(item);
       return text_at(page, {"metadata", "continue"});
     });
   });
-  if (!refusal) return items;
-  return refusal->status == 404 ? Result<Json>(Json()) : failure(refusal->message);
+  if (!error) return items;
+  return error->kind == kube::ApiError::Kind::not_found ? Result<Json>(Json()) : failure(error->message);
 }
 
 Result<void> Cluster::merge_patch(const kube::Resource& resource, const std::string& name, const Json& patch) {
@@ -85,7 +90,7 @@ std::string Cluster::operator_namespace(const std::string& given) {
        {Clue{rules::nvidia_drivers, "", "status"}, Clue{rules::cluster_policies, "", "status"},
         Clue{deployments, own_deployments_query, "metadata"}, Clue{kube::daemon_sets, driver_sets, "metadata"}}) {
     std::string found;
-    const auto refusal = each_page(clue.resource, {}, clue.query, [&](const std::string& body) {
+    const auto error = each_page(clue.resource, {}, clue.query, [&](const std::string& body) {
       return object_in(body).map([&](const Json& page) {
         for (const Json& item : at(page, {"items"})) {
           if (found.empty()) found = text_at(item, {clue.section, "namespace"});
@@ -94,7 +99,8 @@ std::string Cluster::operator_namespace(const std::string& given) {
       });
     });
     if (!found.empty()) return found;
-    if (refusal && refusal->status == 0) break;  // the caller's next request will say why, and need not wait four times
+    // Each further clue would wait for the same timeout. The caller's next request will report it.
+    if (error && !error->answered()) break;
   }
   return default_namespace_.empty() || default_namespace_ == "default" ? "gpu-operator" : default_namespace_;
 }

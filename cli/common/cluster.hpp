@@ -2,6 +2,8 @@
 
 #include "base/json.hpp"
 #include "cli/command.hpp"
+#include "kube/api/call.hpp"
+#include "kube/api/response.hpp"
 #include "kube/http/curl_transport.hpp"
 #include "kube/model/resource.hpp"
 
@@ -33,14 +35,11 @@ class Cluster {
                     const std::string& query = {});
   Result<void> merge_patch(const kube::Resource& resource, const std::string& name, const Json& patch);
 
-  /// Passes on each page of a list until `take` gives no token to continue with. A failed response ends it too.
+  /// Passes on each page of a list until `take` gives no token to continue with. Returns the error that ended
+  /// it early, if any; one of `take` has the kind `other`.
   using TakePage = std::function<Result<std::string>(const std::string& body)>;
-  struct Refusal {
-    int status = 0;
-    std::string message;
-  };
-  std::optional<Refusal> each_page(const kube::Resource& resource, const std::string& namespace_name,
-                                   const std::string& query, const TakePage& take);
+  std::optional<kube::ApiError> each_page(const kube::Resource& resource, const std::string& namespace_name,
+                                          const std::string& query, const TakePage& take);
 
   /// The first of: `given`, the one in a driver's status, that of a gpufleet Deployment, that of a driver DaemonSet,
   /// the context's unless it is "default", and "gpu-operator".

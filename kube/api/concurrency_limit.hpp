@@ -6,7 +6,8 @@
 
 namespace gpufleet::kube {
 
-/// How many requests the server is given at once. It falls by a factor and grows by one for each full round.
+/// How many requests the server is given at once. Like TCP's window, it falls by a factor under overload, and
+/// grows by one each time that as many requests as the limit have been answered.
 class ConcurrencyLimit {
  public:
   explicit ConcurrencyLimit(int most);
@@ -16,7 +17,7 @@ class ConcurrencyLimit {
   /// is reported with the epoch in which its request was sent.
   std::uint64_t epoch() const { return epoch_; }
 
-  /// Only writes have a latency that can be compared.
+  /// `latency` is given for writes only, since a read's depends on the size of its answer.
   void answered(std::uint64_t sent_in, std::optional<Duration> latency);
   void overloaded(std::uint64_t sent_in);
   /// An outage says nothing about capacity, so the limit returns quickly after it.

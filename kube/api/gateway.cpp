@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "base/backoff.hpp"
 #include "kube/api/concurrency_limit.hpp"
 
 namespace gpufleet::kube {
@@ -13,8 +14,12 @@ using namespace std::chrono_literals;
 constexpr int max_gateway_retries = 10;
 constexpr int urgent_turns_for_one_bulk = 8;
 constexpr Duration least_time_for_write = 1s;
-constexpr Duration first_outage_pause = 100ms;
-constexpr Duration longest_outage_pause = 4s;
+constexpr Backoff outage_backoff{100ms, 4s};
+
+/// Bad Gateway, Service Unavailable or Gateway Timeout. A plain 500 is a fault of one request.
+bool shows_overload(const ApiError& error) {
+  return error.kind == ApiError::Kind::server_fault && error.status >= 502 && error.status <= 504;
+}
 
 }  // namespace
 
@@ -54,8 +59,8 @@ struct Gateway::State : std::enable_shared_from_this<State> {
       if (next == nullptr) break;
       dispatch(next->extract(next->begin()));
     }
-    const std::pair figures(urgent.size() + bulk.size(), limit.value());
-    if (options.observe && std::exchange(observed, figures) != figures) options.observe(figures.first, figures.second);
+    const std::pair load(urgent.size() + bulk.size(), limit.value());
+    if (options.observe && std::exchange(observed, load) != load) options.observe(load.first, load.second);
   }
 
   void dispatch(Jobs::node_type entry) {
@@ -65,7 +70,8 @@ struct Gateway::State : std::enable_shared_from_this<State> {
     job.epoch = limit.epoch();
     OpenWrites::Id write = 0;
     if (request.method != "GET") {
-      // Opened before the deadline is asked for, so that an elector which has withdrawn it sees every write.
+      // The write is recorded before the deadline is read. So an elector that gives up the lead either sees the
+      // write, or has already moved the deadline into the past.
       write = options.open_writes->open(job.sent_at, job.sent_at + request.timeout);
       const SteadyTime deadline = options.write_deadline ? options.write_deadline() : SteadyTime::max();
       if (deadline < job.sent_at + least_time_for_write) {
@@ -78,8 +84,9 @@ struct Gateway::State : std::enable_shared_from_this<State> {
     }
     job.handle =
         transport.send(std::move(request), [self = shared_from_this(), id = entry.key(), write](Response response) {
-          if (!response.unknown()) self->options.open_writes->settle(write);
-          if (const auto done = self->settle(id, response)) done(std::move(response));
+          const auto error = response.ok() ? std::nullopt : std::optional(error_of(response));
+          if (!error || !error->outcome_unknown()) self->options.open_writes->settle(write);
+          if (const auto done = self->finish(id, error)) done(std::move(response));
         });
     if (job.lane == Lane::bulk) ++bulk_in_flight;
     in_flight.insert(std::move(entry));
@@ -92,15 +99,15 @@ struct Gateway::State : std::enable_shared_from_this<State> {
     });
   }
 
-  /// Returns whom to answer, if anyone.
-  Transport::Done settle(std::uint64_t id, const Response& response) {
+  /// Ends one attempt. Returns whom to answer: nobody if the request is queued again, or the gateway is closed.
+  Transport::Done finish(std::uint64_t id, const std::optional<ApiError>& error) {
     const std::lock_guard lock(mutex);
     auto entry = in_flight.extract(id);
     if (!entry) return nullptr;  // closed
     Job& job = entry.mapped();
     if (job.lane == Lane::bulk) --bulk_in_flight;
-    const bool retry = worth_retrying(job.request, response);
-    adapt(job, response, retry);
+    adapt_pace(job, error);
+    const bool retry = error && error->asks_to_repeat(job.request.method);
     Transport::Done done;
     if (retry && job.retries++ < max_gateway_retries) {
       queue(job.lane).insert(std::move(entry));
@@ -111,17 +118,17 @@ struct Gateway::State : std::enable_shared_from_this<State> {
     return done;
   }
 
-  void adapt(const Job& job, const Response& response, bool asked_to_wait) {
-    if (response.status == 0) {
-      if (job.epoch != limit.epoch()) return;
+  void adapt_pace(const Job& job, const std::optional<ApiError>& error) {
+    if (error && !error->answered()) {
+      if (job.epoch != limit.epoch()) return;  // requests that were sent together count as one failure
       limit.unreachable(job.epoch);
-      outage_pause = std::clamp(outage_pause * 2, first_outage_pause, longest_outage_pause);
-      pause(outage_pause);
+      pause(outage_backoff.after(++rounds_unanswered));
       return;
     }
-    outage_pause = {};
-    if (asked_to_wait) pause(response.retry_after.value_or(1s));
-    if (asked_to_wait || (response.status >= 502 && response.status <= 504 && !cache_is_behind(response))) {
+    rounds_unanswered = 0;
+    const bool asked_to_wait = error && error->asks_to_repeat(job.request.method);
+    if (asked_to_wait) pause(error->retry_after.value_or(1s));
+    if (asked_to_wait || (error && shows_overload(*error))) {
       limit.overloaded(job.epoch);
     } else if (job.request.method == "GET") {
       limit.answered(job.epoch, std::nullopt);
@@ -130,7 +137,7 @@ struct Gateway::State : std::enable_shared_from_this<State> {
     }
   }
 
-  /// Holds back every request: the next ones would meet the same fate.
+  /// Holds back every request, since the next ones would fail in the same way.
   void pause(Duration least) {
     const SteadyTime now = transport.steady_now();
     if (pause_timer != 0 && paused_until >= now + least) return;
@@ -156,14 +163,14 @@ struct Gateway::State : std::enable_shared_from_this<State> {
   int urgent_turns = 0;
   Transport::Handle pause_timer = 0;
   SteadyTime paused_until;
-  Duration outage_pause{};
+  int rounds_unanswered = 0;
   std::pair<std::size_t, int> observed;
   bool closed = false;
 };
 
 Gateway::Gateway(Transport& transport, GatewayOptions options)
     : state_(std::make_shared<State>(transport, std::move(options))) {
-  state_->pump();  // reports the first figures
+  state_->pump();  // calls `observe` for the first time
 }
 
 Gateway::~Gateway() {

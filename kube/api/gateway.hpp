@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kube/api/open_writes.hpp"
+#include "kube/api/response.hpp"
 #include "kube/http/transport.hpp"
 
 namespace gpufleet::kube {
@@ -14,14 +15,14 @@ struct GatewayOptions {
   /// Until when writes may be sent, asked just before each. A write's timeout is cut to end by then, and one that
   /// would have too little time is answered with never_sent. Unset: no limit.
   std::function<SteadyTime()> write_deadline;
-  /// Told whenever the figures change.
+  /// Told whenever the queue's length or the limit changes.
   std::function<void(std::size_t queued, int limit)> observe;
   /// Told of every write and its outcome, even after closing.
   std::shared_ptr<OpenWrites> open_writes = std::make_shared<OpenWrites>();
 };
 
-/// The one queue for all that actors send, first in, first out within a lane. A 429 of the server's flow control, or
-/// a 5xx to a GET with Retry-After, is retried here. An eviction's 429 from a disruption budget goes to the caller.
+/// The one queue for all that actors send, first in, first out within a lane. A 429, or a 5xx to a GET with
+/// Retry-After, is retried here. Only the 429 with which a PodDisruptionBudget refuses an eviction goes to the caller.
 /// Any thread may call; answers come on the transport's thread.
 class Gateway {
  public:

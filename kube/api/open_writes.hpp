@@ -25,7 +25,7 @@ class OpenWrites {
     if (const auto write = deadlines_.find(id); write != deadlines_.end()) write->second = deadline;
   }
 
-  /// Its outcome is certain. Without that, a write stays open until its deadline.
+  /// For a write whose outcome is now certain. Any other stays open until its deadline.
   void settle(Id id) {
     const std::lock_guard lock(mutex_);
     deadlines_.erase(id);

@@ -2,96 +2,114 @@
 
 #include <fmt/format.h>
 
-#include <future>
-#include <thread>
+#include <algorithm>
 
 #include "base/json.hpp"
-#include "kube/http/curl_transport.hpp"
 #include "kube/yaml/text.hpp"
 
 namespace gpufleet::kube {
+namespace {
 
-std::string describe(const Response& response) {
-  if (response.status == 0) return response.error.empty() ? "no answer from the API server" : one_line(response.error);
+using Kind = ApiError::Kind;
+
+/// The first of a Status' causes whose `key` has this value, or null.
+const Json* find_cause(const Json& details, std::string_view key, std::string_view value) {
+  const Json& causes = at(details, {"causes"});
+  const auto found =
+      std::find_if(causes.begin(), causes.end(), [&](const Json& cause) { return text_at(cause, {key}) == value; });
+  return found == causes.end() ? nullptr : &*found;
+}
+
+/// Everything that answers 422 gives the reason Invalid, so only the details tell them apart. Validation and a
+/// ValidatingAdmissionPolicy list causes, and a webhook that only sets the code sends no details.
+Kind kind_of_422(const Json& details) {
+  if (details.is_object() && details.empty()) return Kind::conflict;         // a JSON patch did not apply
+  if (find_cause(details, "field", "patch") != nullptr) return Kind::other;  // its result could not be decoded
+  return Kind::invalid;
+}
+
+Kind kind_of_status(int status, const Json& details) {
+  switch (status) {
+    case 400:
+    case 413:
+      return Kind::invalid;
+    case 401:
+      return Kind::unauthorized;
+    case 403:
+      return Kind::forbidden;
+    case 404:
+      return Kind::not_found;
+    case 409:
+      return Kind::conflict;
+    case 410:
+      return Kind::expired;
+    case 422:
+      return kind_of_422(details);
+    case 429:
+      return find_cause(details, "reason", "DisruptionBudget") != nullptr ? Kind::eviction_refused
+                                                                          : Kind::too_many_requests;
+    case 504:
+      return find_cause(details, "reason", "ResourceVersionTooLarge") != nullptr ? Kind::cache_behind
+                                                                                 : Kind::server_fault;
+    default:
+      return status >= 500 ? Kind::server_fault : Kind::other;
+  }
+}
+
+/// A ValidatingAdmissionPolicy's 403 lists causes, and a webhook's has no details. RBAC's, a quota's and Pod
+/// Security's all have details without causes.
+bool may_be_from_rbac(const Json& details) {
+  return details.is_object() && at(details, {"causes"}).empty();
+}
+
+std::string message_of_status(const Response& response, const Json& body) {
+  // The server's own words are left out, since they may quote the token.
   if (response.status == 401) {
     return "the API server refused the credentials (401 Unauthorized); renew the token or client certificate, and "
            "check that it is for this cluster";
   }
-  std::string message = text_at(Json::parse(response.body, nullptr, false), {"message"});
-  if (message.empty() && !response.ok()) message = response.body;
-  message = one_line(message);
-  if (response.status == 403) {
-    // Admission and quotas answer 403 too, and no role cures those.
-    const bool rbac = message.empty() || message.find(" cannot ") != std::string::npos;
-    return fmt::format("403 Forbidden{}{}{}", message.empty() ? "" : ": ", message,
-                       rbac ? "; grant this with an RBAC role, or use other credentials" : "");
-  }
-  return fmt::format("the API server answered {}{}{}", response.status, message.empty() ? "" : ": ", message);
+  std::string said = text_at(body, {"message"});
+  if (said.empty() && !response.ok()) said = response.body;
+  said = one_line(said);
+  const std::string reason = said.empty() ? "" : ": " + said;
+  if (response.status != 403) return fmt::format("the API server answered {}{}", response.status, reason);
+  if (!said.empty() && !may_be_from_rbac(at(body, {"details"}))) return "403 Forbidden" + reason;
+  return "403 Forbidden" + reason +
+         "; if a permission is missing, grant it with an RBAC role, or use other credentials";
 }
 
-Response call(Transport& transport, const Request& request) {
-  constexpr int max_retries = 10;
-  for (int retries = 0;; ++retries) {
-    auto promise = std::make_shared<std::promise<Response>>();
-    auto answer = promise->get_future();
-    transport.send(request, [sent = std::move(promise)](Response response) { sent->set_value(std::move(response)); });
-    Response response;
-    try {
-      response = answer.get();
-    } catch (const std::future_error&) {
-      response.error = "the client has stopped";
-    }
-    if (retries == max_retries || !response.retry_after || !worth_retrying(request, response)) return response;
-    std::this_thread::sleep_for(*response.retry_after);
-  }
+/// The server names the PodDisruptionBudget nowhere but in the text of its cause.
+std::string pdb_named_in(const Json& details) {
+  constexpr std::string_view lead = "The disruption budget ";
+  const Json* cause = find_cause(details, "reason", "DisruptionBudget");
+  const std::string text = cause == nullptr ? "" : text_at(*cause, {"message"});
+  return text.starts_with(lead) ? text.substr(lead.size(), text.find(' ', lead.size()) - lead.size()) : "";
 }
 
-bool cache_is_behind(const Response& response) {
-  return response.status == 504 && response.body.find("ResourceVersionTooLarge") != std::string::npos;
-}
-
-bool is_refusal(const Response& response) {
-  const Json status = Json::parse(response.body, nullptr, false);
-  // A failed test of a JSON patch is a 422 too, but names no field.
-  const Json& causes = at(status, {"details", "causes"});
-  const bool names_field = std::any_of(causes.begin(), causes.end(), [](const Json& cause) {
-    const std::string field = text_at(cause, {"field"});
-    return !field.empty() && field != "patch";
-  });
-  return response.status == 400 || response.status == 403 || response.status == 413 ||
-         (response.status == 422 && (names_field || text_at(status, {"message"}).find("denied") != std::string::npos));
-}
-
-bool worth_retrying(const Request& request, const Response& response) {
-  if (cache_is_behind(response)) return false;  // the caller has a quicker way: a consistent list
-  if (response.status >= 500) return request.method == "GET" && response.retry_after.has_value();
-  if (response.status != 429) return false;
-  return request.path.find("/eviction") == std::string::npos ||
-         (response.body.find("DisruptionBudget") == std::string::npos &&
-          response.body.find("disruption budget") == std::string::npos);
-}
+}  // namespace
 
 ApiError error_of(const Response& response) {
-  using Kind = ApiError::Kind;
-  ApiError error{Kind::other, describe(response)};
-  const int status = response.status;
-  if (status == 0) error.kind = response.never_sent ? Kind::not_sent : Kind::no_answer;
-  if (status == 401) error.kind = Kind::unauthorized;
-  if (status == 404) error.kind = Kind::not_found;
-  if (status == 409 || status == 422) error.kind = Kind::conflict;
-  if (status == 410) error.kind = Kind::expired;
-  if (is_refusal(response)) error.kind = status == 403 ? Kind::forbidden : Kind::invalid;
-  if (status == 429) error.kind = Kind::too_many_requests;
-  if (status >= 500) error.kind = cache_is_behind(response) ? Kind::cache_behind : Kind::server_fault;
-  constexpr std::string_view lead = "The disruption budget ";
-  const Json body = Json::parse(response.body, nullptr, false);
-  for (const Json& cause : at(body, {"details", "causes"})) {
-    if (status == 429 && text_at(cause, {"reason"}) == "DisruptionBudget") error.kind = Kind::eviction_refused;
-    const std::string message = text_at(cause, {"message"});
-    if (message.starts_with(lead))
-      error.pdb = message.substr(lead.size(), message.find(' ', lead.size()) - lead.size());
+  if (response.status == 0) {
+    return {.kind = response.never_sent ? Kind::not_sent : Kind::no_answer,
+            .message = response.error.empty() ? "no answer from the API server" : one_line(response.error),
+            .retry_after = response.retry_after,
+            .misconfigured = response.misconfigured};
   }
-  return error;
+  const Json body = Json::parse(response.body, nullptr, false);
+  const Json& details = at(body, {"details"});
+  return {.kind = kind_of_status(response.status, details),
+          .message = message_of_status(response, body),
+          .pdb = pdb_named_in(details),
+          .status = response.status,
+          .retry_after = response.retry_after};
+}
+
+bool failed_with(const Response& response, ApiError::Kind kind) {
+  return !response.ok() && error_of(response).kind == kind;
+}
+
+std::string describe(const Response& response) {
+  return error_of(response).message;
 }
 
 }  // namespace gpufleet::kube

@@ -40,7 +40,8 @@ class Credentials {
   /// Files are read again every minute, and the last good values outlive a failure to read them.
   /// The pointer changes only when a value does.
   Result<std::shared_ptr<const Identity>> current(SteadyTime now);
-  /// The server refused `identity`, or we refused the server: look for new values now, but at most once a second.
+  /// The server refused `identity`, or its certificate could not be verified. The next call of `current` reads the
+  /// sources again, but at most once a second.
   void refused(const std::shared_ptr<const Identity>& identity, SteadyTime now);
 
  private:

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/check.hpp"
 #include "kube/auth/credentials.hpp"
 #include "kube/http/server_url.hpp"
 #include "kube/http/transport.hpp"
@@ -33,8 +34,8 @@ struct Section {
   const Json* value;
   std::string path;
 
-  [[noreturn]] void refuse(std::string_view problem) const {
-    throw KubeconfigError(document->locate(fmt::format("{}: {}", path, problem)));
+  [[noreturn]] void refuse(std::string cause) const {
+    throw KubeconfigError(document->locate(error_at(path, std::move(cause))));
   }
   bool given() const { return !value->is_null(); }
 
@@ -95,7 +96,7 @@ Source pem_source(const Section& parent, const std::string& key) {
 
 void read_cluster(const Section& cluster, Config& config, CredentialSources& sources) {
   const auto url = parse_server_url(cluster["server"].line());
-  if (!url) cluster["server"].refuse(url.error().message());
+  if (!url) cluster["server"].refuse(url.error().cause);
   config.server = url->text();
   config.tls_server_name = cluster["tls-server-name"].line();
   config.proxy_url = cluster["proxy-url"].line();
@@ -172,7 +173,7 @@ Config merged_kubeconfig(const std::vector<Document>& documents, std::string nam
   for (const Document& document : documents) {
     const std::string kind = text_at(document.value, {"kind"});
     if (!document.value.is_object() || (!kind.empty() && kind != "Config")) {
-      throw KubeconfigError(document.locate("this is not a kubeconfig; `kubectl config view --raw` prints one"));
+      throw KubeconfigError(document.locate(Error{"this is not a kubeconfig; `kubectl config view --raw` prints one"}));
     }
     if (!name.empty()) continue;
     chosen_by = Section{&document, &document.value, ""}["current-context"];
@@ -199,6 +200,7 @@ Config merged_kubeconfig(const std::vector<Document>& documents, std::string nam
 }  // namespace
 
 Result<Config> resolve_kubeconfig(const std::vector<Document>& documents, std::string context) {
+  check(!documents.empty(), "a kubeconfig has at least one document");
   try {
     return merged_kubeconfig(documents, std::move(context));
   } catch (const KubeconfigError& error) {

@@ -59,7 +59,7 @@ void Connection::run(const pollfd* polled, std::size_t count) {
     if (undrained_ && multiplexed_ && (socket->events & POLLIN) != 0) events |= CURL_CSELECT_IN;
     if (events == 0) continue;
     act(socket->fd, events);
-    // That round at once saves a call of poll.
+    // Reading again here, rather than in the next round, saves a call of poll.
     if (multiplexed_ && std::exchange(heard_, false)) {
       silent_since_ = std::chrono::steady_clock::now();
       act(socket->fd, CURL_CSELECT_IN);

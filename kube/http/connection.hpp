@@ -10,7 +10,7 @@ namespace gpufleet::kube {
 /// a connection, and to be sure that a suspect one is never used again. Over HTTP/1.1 it is a few sockets.
 class Connection {
  public:
-  /// It carries only exchanges of the same sort as this one.
+  /// `first` decides which other exchanges it accepts.
   explicit Connection(const Exchange& first);
   ~Connection();
   Connection(const Connection&) = delete;
@@ -19,7 +19,7 @@ class Connection {
   bool accepts(const Exchange& exchange) const;
   void add(Exchange& exchange);
   void remove(Exchange& exchange);
-  /// What it carries may finish, but it takes nothing new.
+  /// Its running exchanges may finish, but it accepts no new one.
   void retire() { retired_ = true; }
   bool retired() const { return retired_; }
   const std::vector<Exchange*>& exchanges() const { return exchanges_; }

@@ -7,7 +7,7 @@
 namespace gpufleet::kube {
 namespace {
 
-/// Shorter than the time after which load balancers and NAT gateways forget a connection without a word.
+/// Shorter than the time after which load balancers and NAT gateways silently drop an idle connection.
 constexpr std::chrono::seconds max_connection_idle{50};
 
 SteadyTime pool_now() {
@@ -94,7 +94,8 @@ void ConnectionPool::finish(Exchange& exchange) {
   exchange.done(std::move(exchange.response));
 }
 
-/// The others take the same route, and finding each dead in turn would cost a timeout apiece.
+/// Retires every connection, not just the silent one. All take the same route, and finding each dead in turn would
+/// cost a timeout apiece.
 void ConnectionPool::stalled(const Connection& connection) {
   if (connection.retired()) return;
   for (const auto& suspect : connections_) suspect->retire();

@@ -34,7 +34,4 @@ class CurlTransport final : public Transport {
   std::unique_ptr<Loop> loop_;
 };
 
-/// Sends one request and waits, retrying as Retry-After asks. Not for the transport's own thread.
-Response call(Transport& transport, const Request& request);
-
 }  // namespace gpufleet::kube

@@ -118,7 +118,7 @@ void set_message(Exchange& exchange, const Endpoint& endpoint) {
   CURL* easy = exchange.easy.get();
   const Request& request = exchange.request;
   append_to(exchange.headers, "Accept: " + request.accept);
-  append_to(exchange.headers, "User-Agent: gpufleet");  // the server's default name for our field manager
+  append_to(exchange.headers, "User-Agent: gpufleet");  // the server names our field manager after it
   if (endpoint.url.tls && exchange.done && !exchange.identity->token.empty()) {
     append_to(exchange.headers, "Authorization: Bearer " + exchange.identity->token);
   }

@@ -29,7 +29,7 @@ struct Exchange {
   Instant started;
   Instant deadline;
   bool cancelled = false;
-  bool repeated = false;  // once, with new credentials
+  bool repeated = false;  // it was refused, and has been sent once more with new credentials
 
   Connection* connection = nullptr;
   std::shared_ptr<const Identity> identity;

@@ -35,18 +35,6 @@ struct Response {
   bool unknown() const { return (status == 0 && !never_sent) || status >= 500; }
 };
 
-/// One line with the cause of a failed response, and the cure for a 401 or 403. It holds no credential.
-std::string describe(const Response& response);
-
-/// Whether a read asked for a resourceVersion that the server's cache has not reached.
-bool cache_is_behind(const Response& response);
-
-/// Whether the server rejects what was written, so that the same write would fail again.
-bool is_refusal(const Response& response);
-
-/// Whether the server did nothing and asks for the same request later. A disruption budget's 429 does not count.
-bool worth_retrying(const Request& request, const Response& response);
-
 /// Percent-encodes text for one segment of a path or one value of a query.
 std::string escape(std::string_view text);
 

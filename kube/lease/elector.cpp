@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "base/json.hpp"
+#include "kube/api/response.hpp"
 #include "kube/model/resource.hpp"
 
 namespace gpufleet::kube {
@@ -29,7 +30,7 @@ std::string micro_time(WallTime time) {
 
 }  // namespace
 
-/// But for `deadline`, it is touched only on the transport's thread. One request or pause is pending at a time.
+/// Only `deadline` is read from other threads than the transport's. One request or pause is pending at a time.
 struct Elector::State : std::enable_shared_from_this<State> {
   State(Transport& way, LeaseOptions given) : transport(way), options(std::move(given)) {}
 
@@ -57,6 +58,7 @@ struct Elector::State : std::enable_shared_from_this<State> {
     return std::chrono::ceil<std::chrono::seconds>(options.renew_deadline) + lease_beyond_deadline;
   }
 
+  /// Keeps the Lease in the response, if there is one.
   /// Clocks differ, so a Lease runs out by our own clock, counted from when we saw it change.
   bool adopt(const Response& response) {
     Json seen = Json::parse(response.body, nullptr, false);
@@ -73,7 +75,7 @@ struct Elector::State : std::enable_shared_from_this<State> {
   void read() {
     ask("GET", nullptr, [this](const Response& response) {
       const std::string before = holder();
-      const bool missing = response.status == 404;
+      const bool missing = failed_with(response, ApiError::Kind::not_found);
       if (!missing && !adopt(response)) return failed(response);
       if (ours() || holder().empty()) return claim(missing);
       set_leading(false);
@@ -104,19 +106,21 @@ struct Elector::State : std::enable_shared_from_this<State> {
     return lease;
   }
 
-  void claim(bool create, bool unread = false) {
+  /// Takes or renews the Lease. A leader renews without reading first, and reads only if its copy proves stale.
+  void claim(bool create, bool without_reading = false) {
     const SteadyTime sent = transport.steady_now();
     if (!leading && options.open_writes->any(sent)) return wait(options.retry_period / 4, false);
     ever_claimed = true;
-    ask(create ? "POST" : "PUT", claimed(create), [this, sent, unread](const Response& response) {
+    ask(create ? "POST" : "PUT", claimed(create), [this, sent, without_reading](const Response& response) {
       if (adopt(response)) return renewed(sent);
-      if (unread && (response.status == 409 || response.status == 404)) return read();
-      if (response.status == 409) return wait(leading ? options.retry_period / 4 : jittered_period(), false);
+      const bool conflict = failed_with(response, ApiError::Kind::conflict);
+      if (without_reading && (conflict || failed_with(response, ApiError::Kind::not_found))) return read();
+      if (conflict) return wait(leading ? options.retry_period / 4 : jittered_period(), false);
       failed(response);
     });
   }
 
-  /// Others count from a moment after `sent`, so we count from `sent`.
+  /// Our term counts from when the request was sent. Other replicas count from when they see it, which is later.
   void renewed(SteadyTime sent) {
     const SteadyTime now = transport.steady_now();
     last_problem.clear();
@@ -178,7 +182,7 @@ struct Elector::State : std::enable_shared_from_this<State> {
       lease["spec"]["holderIdentity"] = "";
       lease["spec"]["leaseDurationSeconds"] = 1;
       ask("PUT", lease, [this, done, attempts](const Response& response) {
-        if (response.status == 409 && attempts > 1) return release(done, attempts - 1);
+        if (failed_with(response, ApiError::Kind::conflict) && attempts > 1) return release(done, attempts - 1);
         if (response.ok()) {
           spdlog::info("released the Lease {}", full_name());
         } else {

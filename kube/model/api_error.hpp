@@ -1,6 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
+#include <string_view>
+
+#include "base/time.hpp"
 
 namespace gpufleet::kube {
 
@@ -15,7 +19,7 @@ struct ApiError {
     conflict,           // a precondition did not hold: 409, or the test of a JSON patch
     expired,            // 410: the resourceVersion is too old
     invalid,            // the server, or a webhook, rejects what was sent
-    too_many_requests,  // 429 from flow control: the same request may be sent later
+    too_many_requests,  // 429 from flow control or a webhook: the same request may be sent later
     eviction_refused,   // 429 from a PodDisruptionBudget
     cache_behind,       // a read asked for a resourceVersion that the server's cache has not reached
     server_fault,       // any other 5xx
@@ -25,6 +29,9 @@ struct ApiError {
   Kind kind = Kind::other;
   std::string message;  // one line with the cause, and the cure where it is known; it holds no credential
   std::string pdb;      // the PodDisruptionBudget that refused an eviction, if the server named it
+  int status = 0;       // HTTP's, for the few decisions that are finer than the kind; zero with no answer
+  std::optional<Duration> retry_after;
+  bool misconfigured = false;  // with no answer: certificates or credentials are at fault, so waiting is no cure
 
   /// Whether the server was heard from at all.
   bool answered() const { return kind != Kind::not_sent && kind != Kind::no_answer; }
@@ -34,6 +41,10 @@ struct ApiError {
   }
   /// The same write would fail again until a person changes something.
   bool is_refusal() const { return kind == Kind::forbidden || kind == Kind::invalid; }
+  /// Whether the server did nothing, and asks for the same request later.
+  bool asks_to_repeat(std::string_view method) const {
+    return kind == Kind::too_many_requests || (kind == Kind::server_fault && retry_after && method == "GET");
+  }
   bool operator==(const ApiError&) const = default;
 };
 

@@ -20,6 +20,20 @@ bool contradicts(const Json& preconditions, const Version& object) {
   return (!uid.empty() && uid != object.uid) || (!version.empty() && version != std::to_string(object.number));
 }
 
+/// A 422. Its details are all that tells a failed JSON patch from an invalid object.
+kube::Response unprocessable(const std::string& message, const Json& details) {
+  kube::Response response = refusal(422, "Invalid", message);
+  Json status = Json::parse(response.body);
+  status["details"] = details;
+  response.body = status.dump();
+  return response;
+}
+
+kube::Response immutable_field(const std::string& field) {
+  const Json cause{{"reason", "FieldValueInvalid"}, {"message", "field is immutable"}, {"field", field}};
+  return unprocessable(field + ": field is immutable", {{"causes", Json::array({cause})}});
+}
+
 /// The real server fills in defaults, so a stored template never equals the one sent.
 void fill_in_template(Json& daemon_set, const Version* old) {
   Json& pod = daemon_set["spec"]["template"]["spec"];
@@ -130,7 +144,7 @@ kube::Response ApiServer::change(const kube::Request& request, const Query& quer
     try {
       next = old.body.patch(body);
     } catch (const Json::exception&) {
-      return refusal(422, "Invalid", "the server rejected our request due to an error in our request");
+      return unprocessable("the server rejected our request due to an error in our request", Json::object());
     }
   } else if (request.content_type == kube::merge_patch_type) {
     next = old.body;
@@ -140,11 +154,9 @@ kube::Response ApiServer::change(const kube::Request& request, const Query& quer
   }
   const auto version = view_at(next, {"metadata", "resourceVersion"});
   if (!version.empty() && version != std::to_string(old.number)) return refusal(409, "Conflict");
-  if (contradicts(next["metadata"], old)) return refusal(422, "Invalid", "metadata.uid: field is immutable");
+  if (contradicts(next["metadata"], old)) return immutable_field("metadata.uid");
   if (query.table == &store_.daemon_sets) {
-    if (next["spec"]["selector"] != old.body["spec"]["selector"]) {
-      return refusal(422, "Invalid", "spec.selector: field is immutable");
-    }
+    if (next["spec"]["selector"] != old.body["spec"]["selector"]) return immutable_field("spec.selector");
     fill_in_template(next, &old);
   }
   if (!query.namespace_name.empty()) next["metadata"]["namespace"] = query.namespace_name;

@@ -5,6 +5,7 @@ function(unit_tests area)
   set_tests_properties(unit.${area} PROPERTIES LABELS unit)
 endfunction()
 
+unit_tests(base base)
 unit_tests(rules rules)
 unit_tests(render kube rules)
 unit_tests(rollout rules)

@@ -1,6 +1,9 @@
 #include <random>
 
+#include "informers/decode.hpp"
 #include "informers/framing.hpp"
+#include "informers/store.hpp"
+#include "informers/watcher.hpp"
 #include "tests/unit/informers/fixture.hpp"
 
 namespace gpufleet::informers {
@@ -201,6 +204,27 @@ TEST_F(Watching, ARefusalIsLoggedOnceAndNamesTheResource) {
   }
   EXPECT_EQ(log.count("nodes, will try again: " + kube::describe({.status = 403})), 1);
   EXPECT_THAT(freshness, IsEmpty());
+}
+
+TEST(WatchFailures, TheOwnerIsToldOfEachByItsCauseAndMayTurnTheLogOff) {
+  using enum WatchFailure::Cause;
+  ScriptedTransport transport;
+  CapturedLog log;
+  Store<rules::Node> nodes(node_from, [](const auto& /*changes*/) {});
+  std::vector<WatchFailure::Cause> causes;
+  const auto note = [&](const WatchFailure& failure) {
+    causes.push_back(failure.cause);
+    EXPECT_THAT(failure.message, HasSubstr("cannot list and watch nodes"));
+  };
+  Watcher watcher(transport, nodes, {.resource = "nodes", .path = "/nodes", .logs = false, .failed = note});
+  watcher.start();
+  for (const int status : {403, 403, 401, 410, 500, 200}) {
+    transport.finish("/nodes?", {.status = status, .body = "not a list"});
+    transport.pass(10s);
+  }
+  watcher.stop();
+  EXPECT_THAT(causes, ElementsAre(denied, denied, unauthorized, expired, error, malformed));
+  EXPECT_EQ(log.count("nodes"), 0);
 }
 
 TEST_F(Watching, AnySplitOfAStreamGivesTheSameUpdates) {

@@ -90,7 +90,7 @@ TEST_F(GatewayTest, RetriesEndAfterTen) {
   EXPECT_EQ(answers.at(0).status, 429);
 }
 
-TEST_F(GatewayTest, ABudgetsRefusalAndAWritesErrorGoToTheCaller) {
+TEST_F(GatewayTest, APdbsRefusalAndAWritesErrorGoToTheCaller) {
   open(4);
   send("/pods/a/eviction", Lane::urgent, 1, "POST");
   transport.answer(
@@ -108,7 +108,8 @@ TEST_F(GatewayTest, ABudgetsRefusalAndAWritesErrorGoToTheCaller) {
 TEST_F(GatewayTest, ACacheThatIsBehindIsNoOverload) {
   open(4);
   send("read", Lane::urgent, 1, "GET");
-  transport.answer({.status = 504, .body = R"({"reason":"ResourceVersionTooLarge"})", .retry_after = 1s});
+  transport.answer(
+      {.status = 504, .body = R"({"details":{"causes":[{"reason":"ResourceVersionTooLarge"}]}})", .retry_after = 1s});
   EXPECT_EQ(answers.size(), 1U);
   EXPECT_EQ(limit, 4);
 }

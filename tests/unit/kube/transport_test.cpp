@@ -2,6 +2,8 @@
 
 #include <future>
 
+#include "kube/api/call.hpp"
+#include "kube/api/response.hpp"
 #include "kube/auth/credentials.hpp"
 #include "kube/http/curl_transport.hpp"
 #include "tests/support/relay.hpp"
@@ -102,7 +104,7 @@ TEST_F(Curl, AProxyCarriesTheConnectionAndNeverSeesTheToken) {
 
 TEST_F(Curl, AFailureSaysWhetherTheServerMayHaveActed) {
   const Response cut = call(connect(), {"PUT", "/cut", "{}"});
-  EXPECT_TRUE(cut.unknown());
+  EXPECT_TRUE(error_of(cut).outcome_unknown());
   EXPECT_EQ(cut.body, "");
   EXPECT_TRUE(call(*transport, {.path = "/", .timeout = 0s}).never_sent);
   const support::Listener hangs_up([](int) {});
@@ -170,14 +172,6 @@ TEST_F(Curl, TimersRunInOrderUnlessCancelledAndNothingRunsAfterStop) {
   transport->stop();
   EXPECT_EQ(order, "ab");
   EXPECT_EQ(call(*transport, {.path = "/"}).error, "the client has stopped");
-}
-
-TEST(Describe, ARefusalNamesItsCure) {
-  EXPECT_THAT(describe({401, R"({"message": "bad token abc"})"}), AllOf(HasSubstr("renew"), Not(HasSubstr("abc"))));
-  EXPECT_EQ(describe({403, R"({"message": "User \"a\" cannot list\nnodes"})"}),
-            "403 Forbidden: User \"a\" cannot list nodes; grant this with an RBAC role, or use other credentials");
-  EXPECT_EQ(describe({403, R"({"message": "exceeded quota"})"}), "403 Forbidden: exceeded quota");
-  EXPECT_LT(describe({502, std::string(100'000, 'x')}).size(), 700U);
 }
 
 }  // namespace
