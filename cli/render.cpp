@@ -8,6 +8,7 @@
 #include "cli/common/manifests.hpp"
 #include "kube/model/resource.hpp"
 #include "kube/yaml/documents.hpp"
+#include "rules/driver/render/spec.hpp"
 #include "rules/model/names.hpp"
 
 namespace gpufleet::cli {
@@ -34,13 +35,13 @@ Result<rules::Platform> platform_to_render(const RenderOptions& options) {
   const auto version = options.os.find_first_of("0123456789");
   const auto id_end = options.os.substr(0, version).find_last_not_of(":/- ");
   if (version == std::string::npos || id_end == std::string::npos)
-    return failure(fmt::format("--os: {:?} is not a system and version like ubuntu24.04 or rhel9.4", options.os));
+    return failure_at("--os", fmt::format("{:?} is not a system and version like ubuntu24.04 or rhel9.4", options.os));
   rules::Platform platform{options.os.substr(0, id_end + 1), options.os.substr(version), options.kernel, options.rhcos};
   for (char& letter : platform.os_id) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   for (const auto& [flag, value] : {std::pair("--os", platform.os_id + platform.os_version),
                                     std::pair("--kernel", platform.kernel), std::pair("--rhcos", platform.rhcos)}) {
     if (const auto checked = rules::check_label_value(value); !checked)
-      return failure(fmt::format("{}: give it as the node's label has it: {}", flag, checked.error().message()));
+      return failure_at(flag, fmt::format("give it as the node's label has it: {}", checked.error()));
   }
   return platform;
 }
@@ -49,34 +50,39 @@ Result<rules::Platform> platform_to_render(const RenderOptions& options) {
 class OfflineRenderer {
  public:
   OfflineRenderer(const RenderOptions& options, rules::Platform platform)
-      : platform_(std::move(platform)), context_{options.namespace_name, options.manager_image, options.runtime} {}
+      : platform_(std::move(platform)), context_{options.namespace_name, options.manager_image, options.runtime} {
+    context_.missing_object_hint = " (here, add it with -f)";
+  }
 
   /// A later object of the same kind and name replaces an earlier one. Kinds that no driver reads are skipped.
   void add(const kube::Document& document) {
     const std::string kind_name = text_at(document.value, {"kind"});
-    if (kind_name.empty()) mistakes.push_back(document.locate("kind: is required"));
+    if (kind_name.empty()) mistakes.push_back(document.locate(error_at("kind", "is required")));
     for (const kube::Resource& kind : {rules::nvidia_drivers, rules::cluster_policies, kube::config_maps, kube::secrets,
                                        kube::cluster_versions, kube::proxies, kube::image_streams}) {
       if (kind.kind == kind_name) return add_object(kind, document);
     }
     if (!kind_name.empty() && text_at(document.value, {"apiVersion"}).starts_with("nvidia.com/"))
-      notes.push_back(
-          document.locate(fmt::format("kind: {:?} is skipped: not NVIDIADriver or ClusterPolicy", kind_name)));
+      notes.push_back(document.locate(
+          error_at("kind", fmt::format("{:?} is skipped: not NVIDIADriver or ClusterPolicy", kind_name))));
   }
 
   void render_all() {
     rules::ClusterSettings settings;
     for (const auto& [name, policy] : policies_) {
-      if (policies_.size() > 1) mistakes.push_back(policy.document.locate("kind: give only one ClusterPolicy"));
+      if (policies_.size() > 1)
+        mistakes.push_back(policy.document.locate(error_at("kind", "give only one ClusterPolicy")));
       settings = rules::read_cluster_settings(*policy.object);
       render_driver(rules::read_cluster_policy_driver(policy.object), policy.document,
                     settings.mode == rules::Mode::cluster_policy);
     }
     for (const auto& [name, driver] : drivers_) {
       const bool serves = settings.mode == rules::Mode::nvidia_driver;
-      if (!serves) notes.push_back(driver.document.locate("kind: the ClusterPolicy turns NVIDIADrivers off"));
+      if (!serves)
+        notes.push_back(driver.document.locate(error_at("kind", "the ClusterPolicy turns NVIDIADrivers off")));
       if (serves && text_at(driver.document.value, {"metadata", "uid"}).empty())
-        notes.push_back(driver.document.locate("metadata.uid: not given, so the DaemonSet's name will end otherwise"));
+        notes.push_back(
+            driver.document.locate(error_at("metadata.uid", "not given, so the DaemonSet's name will end otherwise")));
       render_driver(rules::read_nvidia_driver(driver.object, settings), driver.document, serves);
     }
     if (mistakes.empty() && objects.empty())
@@ -100,7 +106,8 @@ class OfflineRenderer {
     object->name = text_at(document.value, {"metadata", "name"});
     object->uid = text_at(document.value, {"metadata", "uid"});
     if (object->uid.empty()) object->uid = "00000000-0000-0000-0000-000000000000";
-    if (object->name.empty()) mistakes.push_back(document.locate("metadata.name: is required, as a string"));
+    if (object->name.empty())
+      mistakes.push_back(document.locate(error_at("metadata.name", "is required, as a string")));
 
     if (kind == rules::nvidia_drivers || kind == rules::cluster_policies) {
       check_envelope(kind, document);
@@ -110,54 +117,48 @@ class OfflineRenderer {
     const std::string space = text_at(document.value, {"metadata", "namespace"});
     const bool local = kind == kube::config_maps || kind == kube::secrets;
     if (local && !space.empty() && space != context_.operator_namespace) {
-      notes.push_back(document.locate("metadata.namespace: skipped, as --namespace is " + context_.operator_namespace));
+      notes.push_back(
+          document.locate(error_at("metadata.namespace", "skipped, as --namespace is " + context_.operator_namespace)));
       return;
     }
     context_.objects[{kind, object->name}] = object;
   }
 
   void check_envelope(const kube::Resource& kind, const kube::Document& document) {
-    const std::string_view api_version = kind.api_version;
-    if (text_at(document.value, {"apiVersion"}) != api_version)
-      mistakes.push_back(document.locate(fmt::format("apiVersion: must be {}", api_version)));
+    if (text_at(document.value, {"apiVersion"}) != kind.api_version)
+      mistakes.push_back(document.locate(error_at("apiVersion", fmt::format("must be {}", kind.api_version))));
     for (const auto& member : document.value.items()) {
       const std::string& key = member.key();
       if (key != "apiVersion" && key != "kind" && key != "metadata" && key != "spec" && key != "status")
-        mistakes.push_back(document.locate(key + ": unknown field"));
+        mistakes.push_back(document.locate(error_at(key, "unknown field")));
     }
   }
 
   void render_driver(const rules::Driver& driver, const kube::Document& document, bool serves) {
-    std::vector<std::string> problems = driver.unknown_fields;
-    if (!driver.selector_problem.empty()) problems.push_back(driver.selector_problem);
-    if (!driver.policy) problems.push_back(driver.policy.error().message());
+    std::vector<Error> problems = driver.unknown_fields;
+    if (driver.selector_problem) problems.push_back(*driver.selector_problem);
+    if (!driver.policy) problems.push_back(driver.policy.error());
     for (const auto* spec : {&driver.spec, &driver.vgpu_manager}) {
       Result<void> outcome;
       if (!*spec) outcome = failure(spec->error());
       if (serves && *spec && **spec) outcome = render_pool(***spec);
-      if (!outcome && (problems.empty() || problems.back() != outcome.error().message()))
-        problems.push_back(outcome.error().message());
+      if (!outcome && (problems.empty() || problems.back() != outcome.error())) problems.push_back(outcome.error());
     }
-    for (const std::string& problem : problems) mistakes.push_back(document.locate(problem));
+    for (const Error& problem : problems) mistakes.push_back(document.locate(problem));
     if (!serves) return;
-    for (const std::string& warning : driver.warnings) notes.push_back(document.locate(warning));
-    if (driver.has_node_affinity) notes.push_back(document.locate("spec.nodeAffinity: has no effect"));
+    for (const Error& warning : driver.warnings) notes.push_back(document.locate(warning));
+    if (driver.has_node_affinity) notes.push_back(document.locate(error_at("spec.nodeAffinity", "has no effect")));
   }
 
   Result<void> render_pool(const rules::DriverSpec& spec) {
     const auto key = rules::pool_key(spec, platform_, context_);
-    if (!key) {
-      return failure(key.error().message().find(rules::label::kernel) != std::string::npos
-                         ? "spec: a precompiled driver needs --kernel"
-                         : "spec: on OpenShift a driver needs --rhcos");
-    }
+    // The system is always given, so the platform can lack only one of these two.
+    if (!key && spec.precompiled) return failure_at("spec", "a precompiled driver needs --kernel");
+    if (!key) return failure_at("spec", "on OpenShift a driver needs --rhcos");
     const std::string first_name = rules::first_pool_name(spec, *key);
     const auto rendered =
         rules::render(spec, *key, first_name.empty() ? rules::daemon_set_name(spec, *key) : first_name, context_);
-    if (!rendered) {
-      const bool absent = rendered.error().message().find("is not found in namespace") != std::string::npos;
-      return failure(rendered.error().message() + (absent ? " (here, add it with -f)" : ""));
-    }
+    if (!rendered) return failure(rendered.error());
     for (const auto& [kind, object] : rendered->support) {
       if (std::find(objects.begin(), objects.end(), object) == objects.end()) objects.push_back(object);
     }
@@ -186,13 +187,13 @@ void print_rendered(const Json& objects, const std::string& output) {
 int run_render(const RenderOptions& options) {
   const auto platform = platform_to_render(options);
   if (!platform) {
-    fmt::print(stderr, "gpufleet: {}\n", platform.error().message());
+    fmt::print(stderr, "gpufleet: {}\n", platform.error());
     return exit_usage;
   }
   OfflineRenderer renderer(options, *platform);
   const auto documents = read_files(options.files);
   if (!documents) {
-    fmt::print(stderr, "gpufleet: {}\n", documents.error().message());
+    fmt::print(stderr, "gpufleet: {}\n", documents.error());
     return exit_failed;
   }
   for (const kube::Document& document : *documents) renderer.add(document);

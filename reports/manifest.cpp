@@ -50,20 +50,20 @@ bool has_schema_type(const Json& value, const Json& schema) {
 Result<void> check_value(const Json& value, const Json& schema, const Json& before, const std::string& path) {
   if (!has_schema_type(value, schema)) {
     const std::string type = text_at(schema, {"type"});
-    return failure(fmt::format("{}: must be of type {}, not {}{}", path, type.empty() ? "integer or string" : type,
-                               value.type_name(),
-                               type == "string" && value.is_primitive() ? "; put it in quotes" : ""));
+    return failure_at(
+        path, fmt::format("must be of type {}, not {}{}", type.empty() ? "integer or string" : type, value.type_name(),
+                          type == "string" && value.is_primitive() ? "; put it in quotes" : ""));
   }
   if (const Json& choices = at(schema, {"enum"});
       choices.is_array() && std::find(choices.begin(), choices.end(), value) == choices.end()) {
-    return failure(fmt::format("{}: must be one of {}, not {}", path, to_text(choices), to_text(value)));
+    return failure_at(path, fmt::format("must be one of {}, not {}", to_text(choices), to_text(value)));
   }
   if (const Json& least = at(schema, {"minimum"}); least.is_number() && value.is_number() && value < least) {
-    return failure(fmt::format("{}: must be at least {}", path, to_text(least)));
+    return failure_at(path, fmt::format("must be at least {}", to_text(least)));
   }
   for (const Json& validation : at(schema, {"x-kubernetes-validations"})) {
     if (text_at(validation, {"rule"}) == "self == oldSelf" && !before.is_null() && before != value) {
-      return failure(fmt::format("{}: cannot be changed from {}", path, to_text(before)));
+      return failure_at(path, fmt::format("cannot be changed from {}", to_text(before)));
     }
   }
   return {};
@@ -80,13 +80,13 @@ Result<void> conform_fields(Json& object, const Json& schema, const Json& before
   const bool closed = properties.is_object() && !flag_at(schema, {"x-kubernetes-preserve-unknown-fields"});
   for (const auto& [key, value] : object.items()) {
     const std::string field = fmt::format("{}.{}", path, key);
-    if (closed && !properties.contains(key)) return failure(field + ": unknown field");
+    if (closed && !properties.contains(key)) return failure_at(field, "unknown field");
     const Json& part = properties.contains(key) ? properties[key] : at(schema, {"additionalProperties"});
     if (auto checked = conform(value, part, at(before, {key}), field); !checked) return checked;
   }
   for (const Json& required : at(schema, {"required"})) {
     const std::string key = text_at(required, {});
-    if (!object.contains(key)) return failure(fmt::format("{}.{}: is required", path, key));
+    if (!object.contains(key)) return failure_at(fmt::format("{}.{}", path, key), "is required");
   }
   return {};
 }
@@ -114,9 +114,9 @@ Result<void> conform_labels(Json& labels) {
 Result<ObjectPtr> apply_manifest(const kube::Resource& kind, const Json& manifest, const Json& live,
                                  const Json& schema) {
   const std::string name = text_at(manifest, {"metadata", "name"});
-  if (name.empty()) return failure("metadata.name: is required");
+  if (name.empty()) return failure_at("metadata.name", "is required");
   if (!is_object_name(name))
-    return failure("metadata.name: must be small letters, digits, '-' and '.', and begin and end with no sign");
+    return failure_at("metadata.name", "must be small letters, digits, '-' and '.', and begin and end with no sign");
   const Json last_applied =
       Json::parse(text_at(live, {"metadata", "annotations", last_applied_annotation}), nullptr, false);
   const auto applied = [&](std::initializer_list<std::string_view> path) {

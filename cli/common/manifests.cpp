@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "informers/informers.hpp"
+#include "kube/api/response.hpp"
 #include "reports/manifest.hpp"
 #include "rules/driver/driver.hpp"
 #include "rules/rollout/policy.hpp"
@@ -16,7 +17,7 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
-/// A near miss counts, so that it is reported and not passed over.
+/// Which of our kinds a manifest means. One with the wrong case or version counts, so that its mistake is reported.
 std::optional<kube::Resource> custom_kind_of(const Json& manifest) {
   const std::string version = text_at(manifest, {"apiVersion"});
   for (const auto kind : {rules::nvidia_drivers, rules::cluster_policies, rules::rollout_policies}) {
@@ -41,20 +42,21 @@ std::vector<std::filesystem::path> files_of(const std::filesystem::path& path) {
 }
 
 /// What the controller would refuse whatever the cluster holds.
-std::string mistake_in(const rules::ObjectPtr& object) {
+std::optional<Error> mistake_in(const rules::ObjectPtr& object) {
   if (object->kind == rules::rollout_policies) return rules::rollout::read_policy(object).problem;
   const bool is_policy = object->kind == rules::cluster_policies;
-  if (is_policy && rules::read_cluster_settings(*object).mode != rules::Mode::cluster_policy) return "";
+  if (is_policy && rules::read_cluster_settings(*object).mode != rules::Mode::cluster_policy) return std::nullopt;
   const rules::Driver driver =
       is_policy ? rules::read_cluster_policy_driver(object) : rules::read_nvidia_driver(object, {});
   if (!driver.unknown_fields.empty() && !is_policy) return driver.unknown_fields.front();
-  if (!driver.selector_problem.empty()) return driver.selector_problem;
-  if (!driver.policy) return driver.policy.error().message();
-  if (!driver.spec) return driver.spec.error().message();
+  if (driver.selector_problem) return driver.selector_problem;
+  if (!driver.policy) return driver.policy.error();
+  if (!driver.spec) return driver.spec.error();
   if (!is_policy && flag_at(object->body, {"spec", "default"}) && !driver.node_selector.empty()) {
-    return "spec.nodeSelector: must be empty when spec.default is true";
+    return error_at("spec.nodeSelector", "must be empty when spec.default is true");
   }
-  return driver.vgpu_manager ? "" : driver.vgpu_manager.error().message();
+  if (!driver.vgpu_manager) return driver.vgpu_manager.error();
+  return std::nullopt;
 }
 
 class ManifestReader {
@@ -66,9 +68,10 @@ class ManifestReader {
     const Json& manifest = document.value;
     if (const auto kind = custom_kind_of(manifest)) return add_custom(*kind, document);
     const std::string kind = text_at(manifest, {"kind"});
-    if (kind.empty()) return failure(document.locate("kind: is required"));
+    if (kind.empty()) return failure(document.locate(error_at("kind", "is required")));
     if (const std::string version = text_at(manifest, {"apiVersion"}); is_misspelt(version, kind)) {
-      return failure(document.locate(fmt::format("kind: the cluster has no kind {:?} in {}", kind, version)));
+      return failure(
+          document.locate(error_at("kind", fmt::format("the cluster has no kind {:?} in {}", kind, version))));
     }
     const std::string space = text_at(manifest, {"metadata", "namespace"});
     const bool at_home = space.empty() || space == namespace_;
@@ -95,47 +98,46 @@ class ManifestReader {
     if (slash == std::string::npos || (group != "nvidia.com" && group != "gpufleet.io")) return false;
     const kube::Response response =
         cluster_.send({.path = "/apis/" + group + "/" + kube::escape(version.substr(slash + 1))});
+    if (!response.ok()) return kube::failed_with(response, kube::ApiError::Kind::not_found);
     const Json served = at(Json::parse(response.body, nullptr, false), {"resources"});
-    return (response.ok() || response.status == 404) &&
-           std::none_of(served.begin(), served.end(),
+    return std::none_of(served.begin(), served.end(),
                         [&](const Json& each) { return text_at(each, {"kind"}) == kind; });
   }
 
-  Result<void> add_custom(const kube::Resource& kind, const kube::Document& document) {
-    const kube::Resource resource = kind;
+  Result<void> add_custom(const kube::Resource& resource, const kube::Document& document) {
     for (const auto& [field, wanted] : {std::pair{"apiVersion", resource.api_version}, {"kind", resource.kind}}) {
       if (text_at(document.value, {field}) != wanted)
-        return failure(document.locate(fmt::format("{}: must be {}", field, wanted)));
+        return failure(document.locate(error_at(field, fmt::format("must be {}", wanted))));
     }
     for (const auto& item : document.value.items()) {
       static const std::set<std::string> known{"apiVersion", "kind", "metadata", "spec", "status"};
-      if (!known.contains(item.key())) return failure(document.locate(item.key() + ": unknown field"));
+      if (!known.contains(item.key())) return failure(document.locate(error_at(item.key(), "unknown field")));
     }
     const auto live = cluster_.get(resource, text_at(document.value, {"metadata", "name"}));
     if (!live) return failure(live.error());
-    const auto object = reports::apply_manifest(kind, document.value, *live, schema_of(resource));
-    const std::string mistake = object ? mistake_in(*object) : object.error().message();
-    if (!mistake.empty()) return failure(document.locate(mistake));
+    const auto object = reports::apply_manifest(resource, document.value, *live, schema_of(resource));
+    if (!object) return failure(document.locate(object.error()));
+    if (const auto mistake = mistake_in(*object)) return failure(document.locate(*mistake));
     return keep(*object, document);
   }
 
   Result<void> add_config_map(const kube::Document& document) {
     const std::string name = text_at(document.value, {"metadata", "name"});
-    if (name.empty()) return failure(document.locate("metadata.name: is required"));
+    if (name.empty()) return failure(document.locate(error_at("metadata.name", "is required")));
     const auto live = cluster_.get(kube::config_maps, name, namespace_);
     if (!live) return failure(live.error());
     Json manifest = document.value;
     manifest["metadata"]["uid"] = live->is_null() ? "planned-" + name : text_at(*live, {"metadata", "uid"});
     manifest["metadata"]["resourceVersion"] = "1";
     const auto object = informers::decode_object(kube::config_maps, to_text(manifest));
-    if (!object) return failure(document.locate(object.error().message()));
+    if (!object) return failure(document.locate(object.error()));
     return keep(*object, document);
   }
 
   Result<void> keep(const rules::ObjectPtr& object, const kube::Document& document) {
     if (!seen_.emplace(object->kind, object->name).second) {
-      return failure(
-          document.locate(fmt::format("metadata.name: {} {} is given twice", object->kind.kind, object->name)));
+      return failure(document.locate(
+          error_at("metadata.name", fmt::format("{} {} is given twice", object->kind.kind, object->name))));
     }
     applied_.objects.push_back(object);
     return {};
@@ -151,9 +153,9 @@ class ManifestReader {
       if (item.key().ends_with("." + place->first)) place->second = item.value();
     }
     if (place->second.is_null()) {
+      const bool unknown = kube::failed_with(response, kube::ApiError::Kind::not_found);
       notes_.push_back(fmt::format("the cluster gives no schema for {}, so its defaults and checks are missing; {}",
-                                   resource.kind,
-                                   response.status == 404 ? "is its CRD installed?" : kube::describe(response)));
+                                   resource.kind, unknown ? "is its CRD installed?" : kube::describe(response)));
     }
     return place->second;
   }

@@ -25,17 +25,17 @@ Result<UpgradePolicy> read_upgrade_policy(const Json& section, const std::string
   policy.max_parallel = number_at(section, {"maxParallelUpgrades"}, 1);
   if (const Json& limit = at(section, {"maxUnavailable"}); !limit.is_null()) {
     const auto share = Share::parse(limit);
-    if (!share) return failure(fmt::format("{}.maxUnavailable: {}", field, share.error().message()));
+    if (!share) return failure_at(field + ".maxUnavailable", share.error().cause);
     policy.max_unavailable = *share;
   }
 
   const auto jobs = Selector::parse(text_at(section, {"waitForCompletion", "podSelector"}));
-  if (!jobs) return failure(fmt::format("{}.waitForCompletion.podSelector: {}", field, jobs.error().message()));
+  if (!jobs) return failure_at(field + ".waitForCompletion.podSelector", jobs.error().cause);
   if (!jobs->empty()) policy.wait_for = *jobs;
   policy.wait_timeout = std::chrono::seconds(number_at(section, {"waitForCompletion", "timeoutSeconds"}));
 
   const auto drained = Selector::parse(text_at(section, {"drain", "podSelector"}));
-  if (!drained) return failure(fmt::format("{}.drain.podSelector: {}", field, drained.error().message()));
+  if (!drained) return failure_at(field + ".drain.podSelector", drained.error().cause);
   policy.drain_selector = *drained;
   policy.drain_enabled = flag_at(section, {"drain", "enable"});
   policy.drain = read_eviction_policy(at(section, {"drain"}));
@@ -43,17 +43,19 @@ Result<UpgradePolicy> read_upgrade_policy(const Json& section, const std::string
   return policy;
 }
 
-std::string problem_of_node_selector(const Json& spec) {
-  const Json& selector = at(spec, {"nodeSelector"});
-  if (const auto checked = rendering::check_labels(selector, "spec.nodeSelector"); !checked)
-    return checked.error().message();
+std::optional<Error> selector_problem_of(const Object& object) {
+  const Json& selector = at(object.body, {"spec", "nodeSelector"});
+  const std::string field = "spec.nodeSelector";
+  if (const auto checked = rendering::check_labels(selector, field); !checked) return checked.error();
   for (const char* reserved : {label::owner, label::upstream_owner, label::pool}) {
     if (selector.contains(reserved))
-      return fmt::format("spec.nodeSelector: the label {} is reserved for the controller; remove it", reserved);
+      return error_at(field, fmt::format("the label {} is reserved for the controller; remove it", reserved));
   }
-  if (flag_at(spec, {"default"}) && !selector.empty())
-    return "spec.nodeSelector: a driver with spec.default serves all remaining nodes and cannot have one";
-  return "";
+  if (flag_at(object.body, {"spec", "default"}) && !selector.empty())
+    return error_at(field, "a driver with spec.default serves all remaining nodes and cannot have one");
+  if (const auto fits = check_label_value(object.name); !fits)
+    return error_at("metadata.name", fmt::format("it must fit the label {}: {}", label::owner, fits.error()));
+  return std::nullopt;
 }
 
 }  // namespace
@@ -89,10 +91,7 @@ Driver read_nvidia_driver(const ObjectPtr& object, const ClusterSettings& settin
       flag_at(spec, {"default"}) || text_at(object->body, {"metadata", "labels", label::default_driver}) == "true";
   driver.node_selector = rendering::string_map(at(spec, {"nodeSelector"}));
   driver.has_node_affinity = !at(spec, {"nodeAffinity"}).empty();
-  driver.selector_problem = problem_of_node_selector(spec);
-  if (const auto fits = check_label_value(object->name); !fits && driver.selector_problem.empty())
-    driver.selector_problem =
-        fmt::format("metadata.name: it must fit the label {}: {}", label::owner, fits.error().message());
+  driver.selector_problem = selector_problem_of(*object);
   driver.policy = read_upgrade_policy(at(spec, {"upgradePolicy"}), "spec.upgradePolicy", true, driver);
   driver.spec = rendering::read_nvidia_driver_spec(settings, driver);
   return driver;
@@ -108,7 +107,8 @@ Driver read_cluster_policy_driver(const ObjectPtr& object) {
   // Evicting pods does not clear the virtual machines that hold the GPUs.
   if (driver.policy && driver.policy->auto_upgrade && settings.sandbox_workloads) {
     driver.policy->auto_upgrade = false;
-    driver.warnings.emplace_back("spec.driver.upgradePolicy.autoUpgrade: has no effect with sandboxWorkloads.enabled");
+    driver.warnings.push_back(
+        error_at("spec.driver.upgradePolicy.autoUpgrade", "has no effect with sandboxWorkloads.enabled"));
   }
   driver.spec = rendering::read_policy_driver_spec(settings, driver);
   driver.vgpu_manager = rendering::read_vgpu_manager_spec(settings, driver);

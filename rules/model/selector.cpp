@@ -238,8 +238,7 @@ Selector::Selector(std::vector<Requirement> requirements) : requirements_(std::m
 Result<Selector> Selector::parse(std::string_view text) {
   if (text.size() > longest_selector) return failure("the label selector is longer than the limit of 1 MiB");
   auto terms = SelectorReader(text).terms();
-  if (!terms)
-    return failure(fmt::format("{} is not a label selector: {}", selector_excerpt(text), terms.error().message()));
+  if (!terms) return failure(fmt::format("{} is not a label selector: {}", selector_excerpt(text), terms.error()));
   return Selector(std::move(*terms));
 }
 
@@ -250,20 +249,20 @@ Result<Selector> Selector::from_json(const Json& selector) {
   }
   std::vector<Requirement> terms;
   const Json& pairs = at(selector, {"matchLabels"});
-  if (!pairs.is_null() && !pairs.is_object()) return failure("matchLabels: must be a map");
+  if (!pairs.is_null() && !pairs.is_object()) return failure_at("matchLabels", "must be a map");
   for (const auto& pair : pairs.items()) {
     if (!pair.value().is_string()) {
-      return failure(fmt::format("matchLabels: the value of {} must be in quotes", selector_excerpt(pair.key())));
+      return failure_at("matchLabels", fmt::format("the value of {} must be in quotes", selector_excerpt(pair.key())));
     }
     auto term = checked_term({pair.key(), Operator::in, {pair.value().get<std::string>()}});
-    if (!term) return failure("matchLabels: " + term.error().message());
+    if (!term) return failure_at("matchLabels", term.error().cause);
     terms.push_back(std::move(*term));
   }
   const Json& expressions = at(selector, {"matchExpressions"});
-  if (!expressions.is_null() && !expressions.is_array()) return failure("matchExpressions: must be a list");
+  if (!expressions.is_null() && !expressions.is_array()) return failure_at("matchExpressions", "must be a list");
   for (std::size_t index = 0; index < expressions.size(); ++index) {
     auto term = term_of_expression(expressions[index]);
-    if (!term) return failure(fmt::format("matchExpressions[{}]: {}", index, term.error().message()));
+    if (!term) return failure_at(fmt::format("matchExpressions[{}]", index), term.error().cause);
     terms.push_back(std::move(*term));
   }
   return Selector(std::move(terms));

@@ -18,15 +18,15 @@ constexpr std::array<std::string_view, 7> day_names{"Mon", "Tue", "Wed", "Thu", 
 /// A place in the spec. A reader gives nothing for a value that is absent or wrong, and notes the first wrong one.
 class SpecField {
  public:
-  SpecField(const Json& value, std::string path, std::string& problem)
+  SpecField(const Json& value, std::string path, std::optional<Error>& problem)
       : value_(&value), path_(std::move(path)), problem_(&problem) {}
 
   bool present() const { return !value_->is_null(); }
   SpecField operator[](std::string_view key) const {
     return {at(*value_, {key}), fmt::format("{}.{}", path_, key), *problem_};
   }
-  void refuse(std::string_view cause) const {
-    if (problem_->empty()) *problem_ = fmt::format("{}: {}", path_, cause);
+  void refuse(const std::string& cause) const {
+    if (!*problem_) *problem_ = error_at(path_, cause);
   }
 
   /// A misspelt field would silently lift a limit.
@@ -86,13 +86,13 @@ class SpecField {
   template <class T>
   std::optional<T> accept(Result<T> result) const {
     if (result) return std::move(*result);
-    refuse(result.error().message());
+    refuse(result.error().cause);
     return std::nullopt;
   }
 
   const Json* value_;
   std::string path_;
-  std::string* problem_;
+  std::optional<Error>* problem_;
 };
 
 Result<int> parse_clock(std::string_view text) {
@@ -172,7 +172,7 @@ std::optional<Topology> read_topology(const SpecField& field) {
     if (max_domains) field["key"].refuse("is needed with maxDomains");
     return std::nullopt;
   }
-  if (const auto checked = check_label_key(*key); !checked) field["key"].refuse(checked.error().message());
+  if (const auto checked = check_label_key(*key); !checked) field["key"].refuse(checked.error().cause);
   return Topology{*key, max_domains.value_or(1)};
 }
 

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <set>
 
+#include "base/result.hpp"
 #include "rules/model/objects.hpp"
 #include "rules/model/upgrade_policy.hpp"
 #include "rules/rollout/window.hpp"
@@ -22,8 +24,8 @@ struct Topology {
 /// A RolloutPolicy's spec.
 struct Policy {
   ObjectPtr source;
-  /// The first thing that is wrong, as "spec.stages[0].soak: cause". The fields that could be read are still set.
-  std::string problem;
+  /// The first thing that is wrong. The fields that could be read are still set.
+  std::optional<Error> problem;
 
   std::set<std::string> drivers;  // empty: all
   bool paused = false;

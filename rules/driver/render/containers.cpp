@@ -6,7 +6,7 @@
 namespace gpufleet::rules::rendering {
 namespace {
 
-/// Builds a container's variables. A ClusterPolicy's digest covers them, repeated names included.
+/// Builds a container's environment. A repeated name is kept here, because a ClusterPolicy's digest covers it.
 class Environment {
  public:
   explicit Environment(const Pool& pool) : pool_(&pool) {}
@@ -197,7 +197,7 @@ Json main_container(const Pool& pool) {
   Json container =
       privileged_container(pool, spec.policy_vgpu_manager() ? "nvidia-vgpu-manager-ctr" : "nvidia-driver-ctr",
                            pool.images.driver, spec.driver.pull_policy, main_environment(pool), main_mounts(pool));
-  // An NVIDIADriver's arguments follow the verb. A ClusterPolicy's replace it.
+  // An NVIDIADriver's args are added after the entrypoint's subcommand. A ClusterPolicy's replace the subcommand.
   std::vector<std::string> args = spec.driver.args;
   if (!spec.from_policy() || args.empty()) args.insert(args.begin(), "init");
   run(container, {"nvidia-driver"}, args);
@@ -224,7 +224,7 @@ Json peermem_container(const Pool& pool) {
 struct ModuleSidecar {
   const char* container;
   const char* installer;
-  const char* dtk_verb;
+  const char* dtk_subcommand;
   const char* module;
 };
 constexpr ModuleSidecar gds_sidecar{"nvidia-fs-ctr", "nvidia-gds-driver", "nv-fs-ctr-run-with-dtk", "nvidia_fs"};
@@ -244,7 +244,7 @@ Json module_container(const Pool& pool, const ModuleSidecar& sidecar, const Prog
   Json container =
       privileged_container(pool, sidecar.container, image, program.pull_policy, env, module_sidecar_mounts(pool));
   if (pool.openshift.dtk) {
-    run(container, {"ocp_dtk_entrypoint"}, {sidecar.dtk_verb});
+    run(container, {"ocp_dtk_entrypoint"}, {sidecar.dtk_subcommand});
   } else {
     // The user's arguments are the script's parameters, so the shell never reads them as code.
     std::vector<std::string> args{after_waiting("test -d /run/nvidia/driver/usr/src && lsmod | grep -q nvidia",

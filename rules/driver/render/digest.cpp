@@ -1,5 +1,6 @@
-// DRIVER_CONFIG_DIGEST. The driver container compares it with the one that it stored on the host, perhaps under
-// upstream, so every byte hashed here is fixed: it is how Go's spew package prints upstream's fields.
+// DRIVER_CONFIG_DIGEST. The driver container compares it with the one that it stored on the host, perhaps while
+// upstream's operator ran it. So the text that is hashed must be upstream's to the byte: its fields, as Go's spew
+// package prints them.
 
 #include <fmt/format.h>
 

@@ -41,7 +41,7 @@ class ExtrasBuilder {
   Result<std::vector<Extra>> build() {
     const DriverSpec& spec = *pool_->spec;
     require(kube::secrets, spec.secret_env);
-    // The order is upstream's, so that the template is too.
+    // In upstream's order, so that the pod template equals upstream's.
     if (!spec.from_policy()) add_package_sources();
     if (!spec.from_policy()) add_folder(Purpose::module_options, spec.module_config, "/drivers");
     add_licensing();
@@ -50,7 +50,7 @@ class ExtrasBuilder {
     if (spec.from_policy() && spec.precompiled && is_suse(pool_->key.os_id))
       add_host_path(Purpose::host_modules, "lib-modules", "/lib/modules", "Directory", "/run/host/lib/modules");
     if (spec.origin == Origin::policy_driver) add_package_sources();
-    if (!problem_.empty()) return failure(problem_);
+    if (problem_) return failure(*problem_);
     return std::move(extras_);
   }
 
@@ -59,15 +59,15 @@ class ExtrasBuilder {
   bool require(const kube::Resource& kind, const Reference& reference) {
     if (reference.name.empty()) return false;
     if (context_->objects.contains({kind, reference.name})) return true;
-    if (problem_.empty()) {
-      problem_ =
-          fmt::format("{}: {} {} is not found in namespace {}; create it or remove the field", reference.field,
-                      kind == kube::secrets ? "Secret" : "ConfigMap", shown(reference.name), pool_->namespace_name);
+    if (!problem_) {
+      problem_ = error_at(reference.field,
+                          fmt::format("{} {} is not found in namespace {}; create it or remove the field{}", kind.kind,
+                                      shown(reference.name), pool_->namespace_name, context_->missing_object_hint));
     }
     return false;
   }
 
-  /// The ConfigMap's own name, unless that cannot name a volume of this pod.
+  /// The ConfigMap's own name, unless that is no valid volume name or the pod uses it for another volume.
   std::string volume_name(const std::string& config_map, Purpose purpose) const {
     bool usable = config_map.size() <= 63 && config_map.find('.') == std::string::npos &&
                   !config_map.starts_with("subscription-config-");
@@ -130,7 +130,7 @@ class ExtrasBuilder {
       add_folder(Purpose::certificates, spec.cert_config, folders->certificates);
     } else if (const Reference& used = spec.repo_config.name.empty() ? spec.cert_config : spec.repo_config;
                !used.name.empty()) {
-      problem_ = fmt::format("{}: is not supported on the operating system {}", used.field, shown(pool_->key.os_id));
+      problem_ = error_at(used.field, "is not supported on the operating system " + shown(pool_->key.os_id));
     }
     add_subscriptions();
   }
@@ -156,7 +156,7 @@ class ExtrasBuilder {
   const Pool* pool_;
   const RenderContext* context_;
   std::vector<Extra> extras_;
-  std::string problem_;
+  std::optional<Error> problem_;
 };
 
 }  // namespace

@@ -64,7 +64,7 @@ bool is_quantity(const Json& value) {
          (unit.size() > 1 && starts_with_one_of("eE") && unit.find_first_not_of("+-0123456789", 1) == unit.npos);
 }
 
-/// What the value should be, or nothing if it is that.
+/// The type in words, such as "true or false", if the value is not of it. Otherwise empty.
 std::string unmet_type(const Json& value, const std::string& type) {
   if (type == "any") return "";
   if (type == "string") return value.is_string() ? "" : value.is_structured() ? "a string" : "a string (in quotes)";
@@ -81,7 +81,7 @@ std::string unmet_type(const Json& value, const std::string& type) {
 }
 
 Result<void> wrong_value(const std::string& path, std::string_view wanted, const Json& value) {
-  return failure(fmt::format("{}: must be {}, not {}", path, wanted, shown(value)));
+  return failure_at(path, fmt::format("must be {}, not {}", wanted, shown(value)));
 }
 
 Result<void> check_members(const Json& value, const Json& fields, const std::string& path, Driver& driver) {
@@ -92,7 +92,7 @@ Result<void> check_members(const Json& value, const Json& fields, const std::str
     if (described == fields.end() && !member.key().ends_with('!')) described = fields.find(member.key());
     if (described == fields.end()) described = fields.find(member.key() + "!");
     if (described == fields.end()) {
-      driver.unknown_fields.push_back(member_path + ": unknown field");
+      driver.unknown_fields.push_back(error_at(member_path, "unknown field"));
     } else if (auto checked = check_fields(member.value(), *described, member_path, driver); outcome) {
       outcome = std::move(checked);
     }
@@ -100,7 +100,7 @@ Result<void> check_members(const Json& value, const Json& fields, const std::str
   for (const auto& field : fields.items()) {
     const auto name = std::string_view(field.key()).substr(0, field.key().size() - 1);
     if (outcome && field.key().ends_with('!') && at(value, {name}).is_null())
-      return failure(fmt::format("{}.{}: is required", path, name));
+      return failure_at(fmt::format("{}.{}", path, name), "is required");
   }
   return outcome;
 }
@@ -160,7 +160,7 @@ Result<void> check_fields(const Json& value, const Json& fields, const std::stri
   if (!value.is_array()) return wrong_value(path, "a list", value);
   for (std::size_t index = 0; index < value.size(); ++index) {
     const std::string item_path = fmt::format("{}[{}]", path, index);
-    if (value[index].is_null()) return failure(item_path + ": is empty");
+    if (value[index].is_null()) return failure_at(item_path, "is empty");
     if (auto checked = check_fields(value[index], fields[0], item_path, driver); !checked) return checked;
   }
   return {};
@@ -175,7 +175,7 @@ Result<void> check_labels(const Json& labels, const std::string& path) {
     if (!label.value().is_string()) return wrong_value(label_path, "a string (in quotes)", label.value());
     auto checked = check_label_key(label.key());
     if (checked) checked = check_label_value(label.value().get_ref<const std::string&>());
-    if (!checked) return failure(label_path + ": " + checked.error().message());
+    if (!checked) return failure_at(label_path, checked.error().cause);
   }
   return {};
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-// The fields of both kinds and their types. What has passed check_fields can be read without further care.
+// The fields of NVIDIADriver and ClusterPolicy, and their types.
+// A value that has passed check_fields can be read with no more checks of its type.
 
 #include "rules/driver/driver.hpp"
 
@@ -8,8 +9,10 @@ namespace gpufleet::rules::rendering {
 
 // A description of fields looks like the value that it describes. A key that ends in "!" is required, the key "*"
 // stands for every key, and a string names a type or lists the choices, as in "auto|open".
-const Json& nvidia_driver_fields();   // but for upgradePolicy and nodeSelector, which spoil no pod
-const Json& cluster_policy_fields();  // but for upgradePolicy and vgpuManager
+// upgradePolicy, nodeSelector and vgpuManager are checked apart, so that a mistake in them does not stop the driver's
+// pods from being rendered.
+const Json& nvidia_driver_fields();
+const Json& cluster_policy_fields();
 const Json& vgpu_manager_fields();
 const Json& upgrade_policy_fields();
 

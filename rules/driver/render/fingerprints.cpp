@@ -1,5 +1,5 @@
-// These are stored on DaemonSets, and a different value rolls a fleet. So no key here may be renamed, and empty
-// values are left out, which lets a later release add fields.
+// These fingerprints are stored on DaemonSets, and a different value restarts every driver. So no key here may be
+// renamed: "toolkit" in them means the Driver Toolkit. Empty values are left out, so that a later release can add keys.
 
 #include "base/fingerprint.hpp"
 #include "rules/driver/render/pool.hpp"

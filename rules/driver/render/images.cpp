@@ -50,12 +50,11 @@ bool is_pinned(std::string_view image) {
 /// The image of a program, with a suffix unless it is pinned by digest.
 Result<std::string> image_of(const Program& program, const std::string& suffix) {
   std::string image = program.image;
-  if (image.empty()) return failure(program.field + ".image: is required");
+  if (image.empty()) return failure_at(program.field + ".image", "is required");
   if (!program.repository.empty() || !program.version.empty()) {
     if (program.repository.empty() || program.version.empty()) {
-      return failure(
-          fmt::format("{}.{}: is required: set repository, image and version, or the whole reference in image",
-                      program.field, program.version.empty() ? "version" : "repository"));
+      return failure_at(program.field + (program.version.empty() ? ".version" : ".repository"),
+                        "is required: set repository, image and version, or the whole reference in image");
     }
     const char separator = program.version.starts_with("sha256:") ? '@' : ':';
     image = fmt::format("{}/{}{}{}", program.repository, program.image, separator, program.version);
@@ -66,13 +65,13 @@ Result<std::string> image_of(const Program& program, const std::string& suffix) 
   const char* culprit = "image";
   if (!program.repository.empty() && is_repository("host/" + program.image))
     culprit = is_repository(program.repository + "/image") ? "version" : "repository";
-  return failure(fmt::format("{}.{}: {} is not a valid image reference", program.field, culprit, shown(image)));
+  return failure_at(program.field + "." + culprit, shown(image) + " is not a valid image reference");
 }
 
 Result<std::string> manager_image(const Program& manager, const RenderContext& context) {
   if (!(manager.repository + manager.image + manager.version).empty()) return image_of(manager, "");
   if (!context.manager_image.empty()) return context.manager_image;
-  return failure(manager.field + ".image: is required, as the controller has no DRIVER_MANAGER_IMAGE");
+  return failure_at(manager.field + ".image", "is required, as the controller has no DRIVER_MANAGER_IMAGE");
 }
 
 }  // namespace
@@ -88,7 +87,8 @@ Result<Images> resolve_images(const DriverSpec& spec, const Platform& key, const
     if (!*image) return failure(image->error());
   }
   if (spec.precompiled && is_pinned(*driver))
-    return failure(spec.driver.field + ".version: a precompiled driver has an image for each kernel, so no digest");
+    return failure_at(spec.driver.field + ".version",
+                      "a precompiled driver has an image for each kernel, so no digest");
   return Images{*driver, *manager, *gds, *gdrcopy};
 }
 

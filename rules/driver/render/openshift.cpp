@@ -8,13 +8,13 @@ const Json& cluster_version(const RenderContext& context) {
   return find_object(context, kube::cluster_versions, "version");
 }
 
-const Json& dtk_stream(const RenderContext& context) {
+const Json& dtk_image_stream(const RenderContext& context) {
   return find_object(context, kube::image_streams, "driver-toolkit");
 }
 
 /// The image for an RHCOS version, or for any version if that is empty.
 std::string dtk_image(const RenderContext& context, const std::string& rhcos) {
-  for (const Json& tag : at(dtk_stream(context), {"spec", "tags"})) {
+  for (const Json& tag : at(dtk_image_stream(context), {"spec", "tags"})) {
     const std::string name = text_at(tag, {"name"});
     if (name.empty() || name == "latest" || !(rhcos.empty() || name == rhcos)) continue;
     if (std::string image = text_at(tag, {"from", "name"}); !image.empty()) return image;
@@ -42,7 +42,7 @@ const Json& find_object(const RenderContext& context, const kube::Resource& kind
 
 bool pools_by_rhcos(const DriverSpec& spec, const RenderContext& context) {
   return spec.wants_dtk && !cluster_version(context).is_null() &&
-         (!spec.from_policy() || !dtk_stream(context).is_null());
+         (!spec.from_policy() || !dtk_image_stream(context).is_null());
 }
 
 Result<OpenShift> resolve_openshift(const DriverSpec& spec, const Platform& key, const RenderContext& context) {
@@ -71,12 +71,12 @@ DriverToolkitFacts dtk_facts(const DriverSpec& spec, const Platform& node_or_key
   facts.openshift = !rendering::cluster_version(context).is_null();
   facts.wanted = facts.openshift && spec.wants_dtk;
   if (!facts.wanted) return facts;
-  facts.image_stream_missing = rendering::dtk_stream(context).is_null();
-  // Without the stream a ClusterPolicy's keys leave the version out, whatever the nodes say.
+  facts.image_stream_missing = rendering::dtk_image_stream(context).is_null();
+  // Without the image stream, a ClusterPolicy's pool keys hold no RHCOS version, so its absence says nothing of NFD.
   facts.nfd_too_old = node_or_key.rhcos.empty() && rendering::pools_by_rhcos(spec, context);
   facts.rhcos_tags_missing = !facts.image_stream_missing && !node_or_key.rhcos.empty() &&
                              rendering::dtk_image(context, node_or_key.rhcos).empty();
-  const Json& tags = at(rendering::dtk_stream(context), {"spec", "tags"});
+  const Json& tags = at(rendering::dtk_image_stream(context), {"spec", "tags"});
   facts.image_stream_broken =
       std::any_of(tags.begin(), tags.end(), [](const Json& tag) { return text_at(tag, {"name"}).empty(); });
   return facts;

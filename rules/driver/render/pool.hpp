@@ -20,10 +20,10 @@ struct Images {
   std::string gdrcopy;
 };
 
-/// All empty on other clusters.
+/// What the pods take from an OpenShift cluster. On any other, all of it is empty.
 struct OpenShift {
-  std::string version;  // "4.18"
-  bool dtk = false;
+  std::string version;    // "4.18"
+  bool dtk = false;       // the pods build their modules in a Driver Toolkit container
   std::string dtk_image;  // empty if the image stream has none for this RHCOS version
   std::string http_proxy;
   std::string https_proxy;

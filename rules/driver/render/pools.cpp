@@ -78,7 +78,7 @@ Result<Platform> pool_key(const DriverSpec& spec, const Platform& node, const Re
   if (spec.precompiled) {
     if (node.kernel.empty()) return rendering::lacks_label(label::kernel);
     key.kernel = node.kernel;
-    if (spec.from_policy()) key.os_version = node.os_version;  // the name holds all of it
+    if (spec.from_policy()) key.os_version = node.os_version;  // its DaemonSet's name has the minor version too
   } else if (rendering::pools_by_rhcos(spec, context)) {
     if (node.rhcos.empty()) return rendering::lacks_label(label::rhcos_version);
     key.rhcos = node.rhcos;

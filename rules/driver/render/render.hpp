@@ -16,6 +16,8 @@ struct RenderContext {
   std::string runtime;        // of the GPU nodes: "containerd" if any runs it, else "cri-o" or "docker"
   /// ConfigMaps and Secrets of the operator's namespace, and OpenShift's ClusterVersion, Proxy and ImageStream.
   std::map<std::pair<kube::Resource, std::string>, ObjectPtr> objects;
+  /// Added to the error about a ConfigMap or Secret that is not among them.
+  std::string missing_object_hint;
 };
 
 /// The key of the pool that serves a node. It fails if the node lacks a feature label that the spec needs.
@@ -25,9 +27,9 @@ Result<Platform> pool_key(const DriverSpec& spec, const Platform& node, const Re
 /// The name of a pool's DaemonSet. No two keys of one driver share it.
 std::string daemon_set_name(const DriverSpec& spec, const Platform& key);
 
-/// The name that the ClusterPolicy's first pool takes instead ("nvidia-driver-daemonset"), or empty if the pool is
-/// not of that kind: an NVIDIADriver's, the Driver Toolkit's or a precompiled one. (A precompiled aarch64 pool has
-/// one too: upstream's name, which leaves out the architecture.)
+/// Upstream's name for a ClusterPolicy's DaemonSet, where several of our pools would share it. The first of them takes
+/// it instead of daemon_set_name. That is "nvidia-driver-daemonset" for a plain pool, and the name without the
+/// architecture for a precompiled aarch64 one. It is empty for every other pool.
 std::string first_pool_name(const DriverSpec& spec, const Platform& key);
 
 /// label::deploy_driver or label::deploy_vgpu_manager.
@@ -46,7 +48,7 @@ struct Rendered {
   /// Complete, with its owner reference, annotation::platform and the node selector of deploy label, label::pool
   /// and, for an NVIDIADriver, label::owner. It selects `app`, whose value is pool_label(name).
   Json daemon_set;
-  /// Each complete and labelled with label::support. One that several pools share is the same in all.
+  /// The other objects that the pods need, labelled with label::support. Pools that share one render it alike.
   std::vector<std::pair<kube::Resource, Json>> support;
   /// Fingerprint of the spec, key and referenced cluster state. It leaves out DRIVER_MANAGER_IMAGE and all that only
   /// a new release of gpufleet changes, so that an update restarts no driver.
@@ -56,11 +58,11 @@ struct Rendered {
 Result<Rendered> render(const DriverSpec& spec, const Platform& key, const std::string& name,
                         const RenderContext& context);
 
-/// How OpenShift's Driver Toolkit stands for one node or pool.
+/// Whether one node or pool can use OpenShift's Driver Toolkit, and if not, why.
 struct DriverToolkitFacts {
   bool openshift = false;
   bool wanted = false;
-  bool image_stream_missing = false;  // this and the rest only if wanted
+  bool image_stream_missing = false;  // this and those below are set only if it is wanted
   bool rhcos_tags_missing = false;
   bool nfd_too_old = false;          // the node has no RHCOS version label
   bool image_stream_broken = false;  // a tag has no name

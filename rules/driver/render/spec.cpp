@@ -115,25 +115,25 @@ class SpecReader {
   }
 
  private:
-  void refuse(const std::string& field, std::string_view why) {
-    if (problem_.empty()) problem_ = fmt::format("{}: {}", field, why);
+  void refuse(const std::string& field, const std::string& cause) {
+    if (!problem_) problem_ = error_at(field, cause);
   }
 
-  void warn(const std::string& field, std::string_view why) {
-    std::string warning = fmt::format("{}: {}", field, why);
+  void warn(const std::string& field, const std::string& cause) {
+    Error warning = error_at(field, cause);
     auto& all = driver_->warnings;
     if (std::find(all.begin(), all.end(), warning) == all.end()) all.push_back(std::move(warning));
   }
 
   SpecResult finish() {
-    if (!problem_.empty()) return failure(problem_);
+    if (problem_) return failure(*problem_);
     return std::make_shared<const DriverSpec>(std::move(spec_));
   }
 
   std::string read_pull_policy(const Section& section) {
     std::string policy = section.text("imagePullPolicy", "IfNotPresent");
     if (policy == "Always" || policy == "IfNotPresent" || policy == "Never") return policy;
-    // Upstream lets a ClusterPolicy get away with it, so clusters have such values.
+    // Upstream accepts any value in a ClusterPolicy, so existing clusters have wrong ones.
     const std::string field = section["imagePullPolicy"].path;
     if (spec_.from_policy()) warn(field, "has no effect unless it is Always, IfNotPresent or Never");
     if (!spec_.from_policy()) refuse(field, "must be one of Always|IfNotPresent|Never, not " + shown(policy));
@@ -235,8 +235,8 @@ class SpecReader {
 
   void read_metadata(const Section& section) {
     const Section labels = section["labels"];
-    if (const auto checked = check_labels(*labels.value, labels.path); !checked && problem_.empty())
-      problem_ = checked.error().message();
+    if (const auto checked = check_labels(*labels.value, labels.path); !checked && !problem_)
+      problem_ = checked.error();
     for (const auto& [key, value] : string_map(*labels.value)) {
       if (is_reserved_label(key)) warn(labels[key].path, "has no effect: the label is reserved");
       if (!is_reserved_label(key)) spec_.labels[key] = value;
@@ -246,8 +246,7 @@ class SpecReader {
     for (const auto& [key, value] : spec_.annotations) {
       std::string lower = key;  // unlike a label's, an annotation's prefix may have capitals
       for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-      if (const auto checked = check_label_key(lower); !checked)
-        refuse(annotations[key].path, checked.error().message());
+      if (const auto checked = check_label_key(lower); !checked) refuse(annotations[key].path, checked.error().cause);
       if (key.starts_with("gpufleet.io/")) refuse(annotations[key].path, "is reserved for the controller; remove it");
     }
   }
@@ -265,14 +264,14 @@ class SpecReader {
 
   DriverSpec spec_;
   Driver* driver_;
-  std::string problem_;
+  std::optional<Error> problem_;
 };
 
 }  // namespace
 
 SpecResult read_nvidia_driver_spec(const ClusterSettings& settings, Driver& driver) {
   const Section spec = spec_of(driver);
-  if (!spec.present()) return failure("spec: is required");
+  if (!spec.present()) return failure_at("spec", "is required");
   if (const auto checked = check_fields(*spec.value, nvidia_driver_fields(), spec.path, driver); !checked)
     return failure(checked.error());
   return SpecReader(Origin::nvidia_driver, settings, driver).nvidia_driver(spec);
@@ -291,9 +290,8 @@ SpecResult read_vgpu_manager_spec(const ClusterSettings& settings, Driver& drive
   if (const auto checked = check_fields(*manager.value, vgpu_manager_fields(), manager.path, driver); !checked)
     return failure(checked.error());
   if (!settings.sandbox_workloads || !manager.flag("enabled")) return nullptr;
-  Driver reported_with_the_driver;
-  if (const auto checked = check_fields(*spec.value, cluster_policy_fields(), spec.path, reported_with_the_driver);
-      !checked)
+  Driver scratch;  // takes the unknown fields, which read_policy_driver_spec has reported already
+  if (const auto checked = check_fields(*spec.value, cluster_policy_fields(), spec.path, scratch); !checked)
     return failure(checked.error());
   return SpecReader(Origin::policy_vgpu_manager, settings, driver).vgpu_manager(spec);
 }

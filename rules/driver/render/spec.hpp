@@ -8,7 +8,7 @@ namespace rendering {
 /// The section that a spec came from. Upstream's pods differ a little between them, and so do ours.
 enum class Origin { nvidia_driver, policy_driver, policy_vgpu_manager };
 
-/// The user's part of one container.
+/// What the user configures of one container.
 struct Program {
   std::string field;  // where it is configured, for messages
   std::string repository;
@@ -28,7 +28,8 @@ struct Reference {
 
 }  // namespace rendering
 
-/// Defaults are filled in, and what reaches neither the pods nor their digest is left out.
+/// All that decides a driver's pods, with defaults filled in. Fields that affect neither the pods nor their digest
+/// are left out.
 struct DriverSpec {
   rendering::Origin origin = rendering::Origin::nvidia_driver;
   std::string owner_name;
@@ -36,7 +37,7 @@ struct DriverSpec {
 
   std::string type;  // driverType; empty for the ClusterPolicy
   bool precompiled = false;
-  bool wants_dtk = false;  // where the cluster is OpenShift
+  bool wants_dtk = false;  // build with the Driver Toolkit, if the cluster is OpenShift
   std::string kernel_module_type;
   rendering::Program driver;
   rendering::Program manager;
@@ -66,7 +67,8 @@ struct DriverSpec {
   bool host_network = false;
   std::string host_root;
 
-  // The Driver Toolkit's container has these of the driver, also in the ClusterPolicy's vGPU manager pod.
+  // For the Driver Toolkit's container. They come from the driver's section, even in a ClusterPolicy's vGPU manager
+  // pod.
   Json dtk_resources;
   bool dtk_gds = false;
   bool dtk_gdrcopy = false;

@@ -44,7 +44,7 @@ Json support_object(const char* api_version, const char* kind, const std::string
   return object;
 }
 
-/// An object that is named after the pool's ServiceAccount, and goes when the driver does.
+/// An object that is named after the pool's ServiceAccount, and is garbage-collected with the driver.
 Json account_object(const Pool& pool, const char* api_version, const char* kind, bool namespaced) {
   Json object = support_object(api_version, kind, pool.account, namespaced ? pool.namespace_name : "");
   object["metadata"]["ownerReferences"] = owner_references(*pool.spec);
@@ -110,7 +110,7 @@ Json probe_script(const Pool& pool) {
   return map;
 }
 
-/// OpenShift fills it in.
+/// An empty ConfigMap, into which OpenShift injects the cluster's trusted CAs.
 Json trusted_ca_bundle(const Pool& pool) {
   Json map = support_object("v1", "ConfigMap", trusted_ca_config_map, pool.namespace_name);
   map["metadata"]["labels"]["config.openshift.io/inject-trusted-cabundle"] = "true";

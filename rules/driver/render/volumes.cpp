@@ -59,7 +59,7 @@ void mount(Json& mounts, std::initializer_list<std::string_view> names) {
   }
 }
 
-/// An NVIDIADriver's sidecars get every extra mount, a ClusterPolicy's only those named. None named means all.
+/// `only` limits the extras that a ClusterPolicy's container mounts. An NVIDIADriver's containers always mount all.
 void mount_extras(Json& mounts, const Pool& pool, std::initializer_list<Extra::Purpose> only = {}) {
   for (const Extra& extra : pool.extras) {
     const bool named = only.size() == 0 || std::find(only.begin(), only.end(), extra.purpose) != only.end();
@@ -71,7 +71,8 @@ void mount_dtk_folder(Json& mounts, const Pool& pool) {
   if (pool.openshift.dtk) mounts.push_back({{"name", dtk_volume}, {"mountPath", dtk_folder}});
 }
 
-/// Adds OpenShift's two volumes, or their mounts, in the order that each mode has them.
+/// Adds the Driver Toolkit's and the trusted CA's volumes, or their mounts. Upstream orders them differently for
+/// a ClusterPolicy and an NVIDIADriver.
 void add_openshift_pair(Json& list, const Pool& pool, const Json& dtk, const Json& trusted_ca) {
   const bool ca_first = pool.spec->from_policy();
   if (ca_first && pool.openshift.mounts_trusted_ca()) list.push_back(trusted_ca);

@@ -45,7 +45,8 @@ Json effects_of(const Json& body) {
   static const RenderContext openshift = openshift_cluster();
   const Driver driver = read(body);
   EXPECT_THAT(driver.unknown_fields, testing::IsEmpty());
-  Json effects{driver.is_default, driver.node_selector, driver.has_node_affinity, driver.warnings};
+  Json effects{driver.is_default, driver.node_selector, driver.has_node_affinity};
+  for (const Error& warning : driver.warnings) effects.push_back(warning.message());
   for (const auto* spec : {&driver.spec, &driver.vgpu_manager}) {
     const auto pool = try_render(*spec, ubuntu(), context);
     effects.push_back(pool ? pool->daemon_set : Json(pool.error().message()));

@@ -6,7 +6,9 @@ namespace {
 
 using namespace std::chrono_literals;
 using testing::ElementsAre;
+using testing::Field;
 using testing::HasSubstr;
+using testing::Optional;
 using testing::StartsWith;
 
 TEST(Share, IsANumberOrAPercentageThatRoundsUp) {
@@ -44,21 +46,22 @@ TEST(ReadDriver, SandboxWorkloadsTurnTheClusterPolicysUpgradesOff) {
   EXPECT_TRUE(read(policy).policy->auto_upgrade);
   policy["spec"]["sandboxWorkloads"]["enabled"] = true;
   EXPECT_FALSE(read(policy).policy->auto_upgrade);
-  EXPECT_THAT(read(policy).warnings, ElementsAre(HasSubstr("sandboxWorkloads")));
+  EXPECT_THAT(read(policy).warnings, ElementsAre(Field(&Error::cause, HasSubstr("sandboxWorkloads"))));
 }
 
 TEST(ReadDriver, AMistakeSpoilsOnlyItsOwnPart) {
   const Driver budget = read(plain_driver("{upgradePolicy: {maxUnavailable: abc}}"));
   ASSERT_FALSE(budget.policy);
-  EXPECT_THAT(budget.policy.error().message(), StartsWith("spec.upgradePolicy.maxUnavailable: \"abc\""));
+  EXPECT_EQ(budget.policy.error().field, "spec.upgradePolicy.maxUnavailable");
+  EXPECT_THAT(budget.policy.error().cause, StartsWith("\"abc\""));
   EXPECT_TRUE(budget.spec);
 
   const Driver selector = read(plain_driver("{nodeSelector: {pool: 'a b'}}"));
-  EXPECT_THAT(selector.selector_problem, StartsWith("spec.nodeSelector.pool: "));
+  EXPECT_THAT(selector.selector_problem, Optional(Field(&Error::field, "spec.nodeSelector.pool")));
   EXPECT_TRUE(selector.spec && selector.policy);
 
   const Driver pod = read(plain_driver("{env: 3, nodeSelector: {pool: a}}"));
-  EXPECT_TRUE(!pod.spec && pod.policy && pod.selector_problem.empty());
+  EXPECT_TRUE(!pod.spec && pod.policy && !pod.selector_problem);
   EXPECT_EQ(pod.node_selector, (StringMap{{"pool", "a"}}));
 }
 
@@ -66,22 +69,23 @@ TEST(ReadDriver, RefusesReservedSelectorKeysAndLongNames) {
   for (const char* key : {label::owner, label::upstream_owner, label::pool}) {
     Json driver = plain_driver();
     driver["spec"]["nodeSelector"][key] = "x";
-    EXPECT_THAT(read(driver).selector_problem, HasSubstr(key));
+    EXPECT_THAT(read(driver).selector_problem, Optional(Field(&Error::cause, HasSubstr(key))));
   }
   Json driver = plain_driver();
   driver["metadata"]["name"] = std::string(63, 'a');
-  EXPECT_EQ(read(driver).selector_problem, "");
+  EXPECT_EQ(read(driver).selector_problem, std::nullopt);
   driver["metadata"]["name"] = std::string(64, 'a');
-  EXPECT_THAT(read(driver).selector_problem, StartsWith("metadata.name: "));
+  EXPECT_THAT(read(driver).selector_problem, Optional(Field(&Error::field, "metadata.name")));
 }
 
 TEST(ReadDriver, OnlyADefaultByLabelMayHaveASelector) {
-  EXPECT_THAT(read(plain_driver("{default: true, nodeSelector: {a: b}}")).selector_problem, HasSubstr("spec.default"));
+  EXPECT_THAT(read(plain_driver("{default: true, nodeSelector: {a: b}}")).selector_problem,
+              Optional(Field(&Error::cause, HasSubstr("spec.default"))));
   Json driver = plain_driver("{nodeSelector: {a: b}}");
   EXPECT_FALSE(read(driver).is_default);
   driver["metadata"]["labels"][label::default_driver] = "true";
   EXPECT_TRUE(read(driver).is_default);
-  EXPECT_EQ(read(driver).selector_problem, "");
+  EXPECT_EQ(read(driver).selector_problem, std::nullopt);
 }
 
 TEST(ReadDriver, TheClusterPolicyDecidesTheMode) {
@@ -125,9 +129,10 @@ TEST(ReadDriver, AnErrorStartsWithItsField) {
 
 TEST(ReadDriver, ListsUnknownFieldsButNotThoseOfOtherOperands) {
   EXPECT_THAT(read(plain_driver("{verison: x, upgradePolicy: {drain: {enabled: true}}}")).unknown_fields,
-              ElementsAre("spec.upgradePolicy.drain.enabled: unknown field", "spec.verison: unknown field"));
+              ElementsAre(error_at("spec.upgradePolicy.drain.enabled", "unknown field"),
+                          error_at("spec.verison", "unknown field")));
   EXPECT_THAT(read(plain_policy("{toolkit: {anything: 1}, driver: {repoConfig: {name: x}}}")).unknown_fields,
-              ElementsAre("spec.driver.repoConfig.name: unknown field"));
+              ElementsAre(error_at("spec.driver.repoConfig.name", "unknown field")));
 }
 
 TEST(ReadDriver, NoValueOfAnyTypeInAnyPlaceThrows) {

@@ -15,7 +15,7 @@ TEST(RolloutPolicy, EveryFieldIsRead) {
     "windows": [{"days": ["Sat", "Sun"], "start": "22:00", "end": "06:30", "timeZone": "Europe/Berlin"}],
     "topology": {"key": "example.com/rack", "maxDomains": 2},
     "workloads": {"order": "IdleFirst", "protectSelector": "kind=training"}})"));
-  ASSERT_EQ(policy.problem, "");
+  ASSERT_EQ(policy.problem, std::nullopt);
   EXPECT_TRUE(policy.covers("main") && !policy.covers("other"));
   EXPECT_TRUE(policy.paused && policy.roll_back && policy.idle_first);
   EXPECT_EQ(policy.max_unavailable, (Share{2, true}));
@@ -33,7 +33,7 @@ TEST(RolloutPolicy, EveryFieldIsRead) {
 TEST(RolloutPolicy, AnEmptyOneCoversAllAndLimitsNothing) {
   for (const char* spec : {"{}", "null", R"({"drivers": [], "workloads": {"protectSelector": ""}, "topology": {}})"}) {
     const Policy policy = read_policy(policy_object("fleet", spec));
-    EXPECT_EQ(policy.problem, "");
+    EXPECT_EQ(policy.problem, std::nullopt);
     EXPECT_TRUE(policy.covers("ClusterPolicy"));
     EXPECT_FALSE(policy.needs_workloads() || policy.topology || policy.max_unavailable || policy.max_failed > 0);
   }
@@ -71,7 +71,7 @@ TEST(RolloutPolicy, AProblemNamesItsFieldAndThePolicyStillCovers) {
       {R"({"workloads": {"order": "Random"}})", "spec.workloads.order"}};
   for (const auto& [spec, field] : cases) {
     const Policy policy = read_policy(policy_object("fleet", spec));
-    EXPECT_THAT(policy.problem, testing::StartsWith(field + ": ")) << spec;
+    EXPECT_THAT(policy.problem, testing::Optional(testing::Field(&Error::field, field))) << spec;
     EXPECT_TRUE(policy.covers("main")) << spec;
   }
 }

@@ -9,7 +9,7 @@ using namespace std::chrono_literals;
 
 Windows windows_of(const std::string& list) {
   const Policy policy = read_policy(policy_object("fleet", R"({"windows": [)" + list + "]}"));
-  EXPECT_EQ(policy.problem, "");
+  EXPECT_EQ(policy.problem, std::nullopt);
   return policy.windows;
 }
 
