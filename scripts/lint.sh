@@ -1,5 +1,5 @@
 #!/bin/bash
-# lint.sh            clang-format, shellcheck, helm lint and clang-tidy on everything
+# lint.sh            clang-format, the direction of includes, shellcheck, helm lint and clang-tidy on everything
 # lint.sh FOLDER...  clang-format and clang-tidy on these alone, such as kube or tests/unit
 # lint.sh --format   rewrites the C++ files with clang-format
 set -euo pipefail
@@ -27,6 +27,7 @@ fi
 status=0
 cpp_files "$@" | xargs -0 clang-format --dry-run -Werror || status=1
 if (($# == 0)); then
+  scripts/check-includes.sh || status=1
   files '*.sh' .ci/run | xargs -0 shellcheck || status=1
   helm lint --strict --quiet deploy/helm/gpufleet || status=1
 fi
