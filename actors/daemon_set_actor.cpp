@@ -122,7 +122,7 @@ class DaemonSetLogic {
       const bool changes_template = open_->write.changes_template;
       if (response.ok()) return on_written(response);
       pause();
-      if (kube::is_refusal(response)) return refuse(std::exchange(open_, nullptr), kube::describe(response));
+      if (kube::error_of(response).is_refusal()) return refuse(std::exchange(open_, nullptr), kube::describe(response));
       // A template that may yet be applied is sent until the outcome is certain, and then read back.
       if (!changes_template) open_ = nullptr;
       if (changes_template && response.status >= 400 && response.status < 500 && response.status != 429) read_back();

@@ -125,7 +125,7 @@ struct Informers::State {
         if (std::exchange(discovery_status, response.status) != response.status) {
           spdlog::warn("cannot tell whether this is OpenShift, will try again: {}", kube::describe(response));
         }
-        const Duration pause = discovery_backoff.next(transport, response.retry_after);
+        const Duration pause = discovery_failures.add(transport.steady_now(), transport.jitter(), response.retry_after);
         discovery = transport.after(pause, [this] { discover_openshift(); });
         return;
       }
@@ -167,7 +167,7 @@ struct Informers::State {
   std::deque<Watcher> watchers;
   std::map<std::string, CustomKind> custom_kinds;  // by the name of the CRD
   kube::Transport::Handle discovery = 0;
-  Backoff discovery_backoff;
+  FailureStreak discovery_failures{read_backoff};
   std::optional<int> discovery_status;
   bool discovered = false;
   bool fresh = false;

@@ -4,6 +4,8 @@
 
 #include <condition_variable>
 #include <set>
+#include "kube/api/call.hpp"
+#include "kube/api/response.hpp"
 
 namespace gpufleet::lab {
 namespace {

@@ -31,8 +31,8 @@ StringMap problems_of(const ClusterSnapshot& snapshot) {
     if (faulty && !in_conflict) problems[name] = driver.message;
   }
   for (const ObjectPtr& object : snapshot.fleet().rollout_policies()) {
-    const std::string problem = rollout::read_policy(object).problem;
-    if (!problem.empty()) problems["RolloutPolicy/" + object->name] = problem;
+    const auto problem = rollout::read_policy(object).problem;
+    if (problem) problems["RolloutPolicy/" + object->name] = problem->message();
   }
   return problems;
 }

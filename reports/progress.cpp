@@ -97,8 +97,8 @@ class DriverProgress {
   std::pair<std::string, std::string> phase() const {
     if (plan_.state == "notReady") return {"Error", plan_.message};
     for (const Covering& each : policies_) {
-      if (!each.policy.problem.empty())
-        return {"Error", "RolloutPolicy " + each.policy.name() + ": " + each.policy.problem};
+      if (each.policy.problem)
+        return {"Error", "RolloutPolicy " + each.policy.name() + ": " + each.policy.problem->message()};
     }
     if (!was_seen(*plan_.source)) {
       return {"Pending", fmt::format("the controller has not yet seen generation {}", plan_.source->generation)};

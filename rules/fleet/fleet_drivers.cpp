@@ -108,7 +108,7 @@ std::string Fleet::State::spec_problem(const DriverEntry& entry) const {
   // This goes on every queued node, so it leaves out the conflicting node's name, which may change.
   if (summary.conflict.involved.contains(driver.id))
     return fmt::format("waiting for a conflict to end: the status of NVIDIADriver {} has its cause", driver.id);
-  if (!driver.selector_problem.empty()) return driver.selector_problem;
+  if (driver.selector_problem) return driver.selector_problem->message();
   if (!driver.spec) return driver.spec.error().message();
   if (!driver.vgpu_manager) return driver.vgpu_manager.error().message();
   return driver.policy ? "" : driver.policy.error().message();
@@ -179,7 +179,9 @@ DriverFindings Fleet::State::plan_driver(const ObjectPtr& source) {
   }
   const DriverEntry& entry = drivers.at(is_policy ? cluster_policy_driver : source->name);
   plan.view = entry.view;
-  if (entry.active) plan.warnings = entry.driver.warnings;
+  for (const Error& warning : entry.driver.warnings) {
+    if (entry.active) plan.warnings.push_back(warning.message());
+  }
   if (entry.driver.has_node_affinity)
     plan.warnings.emplace_back("spec.nodeAffinity: has no effect; use spec.nodeSelector");
   if (entry.active) {

@@ -82,7 +82,7 @@ Fleet::State::DriverEntry* Fleet::State::receiver(const NodeEntry& node, Route& 
     const bool claimed_by_owner = node.claim.size() == 1 && ownership.name(node.claim.front()) == node.owner_label;
     if (claimed_by_owner && !frozen) return claimants[node.claim.front()];
     DriverEntry* owner = active_driver(node.owner_label);
-    const bool cannot_claim = owner != nullptr && !owner->driver.selector_problem.empty();
+    const bool cannot_claim = owner != nullptr && owner->driver.selector_problem;
     if (frozen || node.features_missing || cannot_claim) {
       route.owner_frozen = frozen;
       route.leave_unchanged = owner == nullptr;

@@ -19,7 +19,7 @@ const char* reserved_key_in(const StringMap& selector) {
 Ownership::Ownership(const std::vector<const Driver*>& drivers) {
   std::map<std::pair<std::string, std::string>, int> uses;
   for (const Driver* driver : drivers) {
-    const bool takes_nodes = driver->selector_problem.empty() && reserved_key_in(driver->node_selector) == nullptr;
+    const bool takes_nodes = !driver->selector_problem && reserved_key_in(driver->node_selector) == nullptr;
     claimants_.push_back({driver->id, driver->is_default, takes_nodes, driver->node_selector});
     for (const auto& [key, value] : driver->node_selector) ++uses[{key, value}];
   }

@@ -93,7 +93,7 @@ std::vector<Block> blocks_of(const Track& track, bool workloads_known, WallTime 
 
 const char* phase_of(const Track& track) {
   const Mirror& mirror = *track.mirror;
-  if (!track.governor->policy.problem.empty()) return phase::invalid;
+  if (track.governor->policy.problem) return phase::invalid;
   if (track.halted()) return phase::halted;
   if (mirror.driver().rolled_back) return mirror.remaining() > 0 ? phase::rolling_back : phase::rolled_back;
   if (mirror.remaining() == 0) return phase::idle;
@@ -170,8 +170,8 @@ std::vector<Block> gates_of(const Track& track, WallTime now) {
   const auto shut = [&](const char* why, std::string message) {
     gates.push_back({inputs.driver.id, why, std::move(message), inputs.counts.waiting});
   };
-  if (!inputs.policy.problem.empty()) {
-    shut(reason::invalid_policy, abridge(inputs.policy.problem));
+  if (inputs.policy.problem) {
+    shut(reason::invalid_policy, abridge(inputs.policy.problem->message()));
     return gates;
   }
   if (track.halted()) shut(reason::halted, halt_message(track));
@@ -191,7 +191,7 @@ PolicyStatus status_of(const Governor& governor, bool workloads_known, WallTime 
   const Policy& policy = governor.policy;
   PolicyStatus status;
   status.observed_generation = policy.source->generation;
-  status.phase = policy.problem.empty() ? phase::idle : phase::invalid;
+  status.phase = !policy.problem ? phase::idle : phase::invalid;
   for (const auto& [driver, track] : governor.tracks) {
     status.drivers.push_back(driver_status_of(track, now));
     for (auto& block : blocks_of(track, workloads_known, now)) status.blocked_by.push_back(std::move(block));
@@ -201,9 +201,9 @@ PolicyStatus status_of(const Governor& governor, bool workloads_known, WallTime 
     }
   }
   sum_up_drivers(status);
-  if (!policy.problem.empty()) {
+  if (policy.problem) {
     status.blocked_by.insert(status.blocked_by.begin(),
-                             {"", reason::invalid_policy, abridge(policy.problem), status.nodes.waiting});
+                             {"", reason::invalid_policy, abridge(policy.problem->message()), status.nodes.waiting});
   }
   return status;
 }

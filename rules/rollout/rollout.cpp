@@ -176,8 +176,8 @@ Decisions Rollout::decide(WallTime now) {
     governor.survey(now);
     wake_by(decisions, governor.window_changes);
     const auto generation = policy.source->generation;
-    if (std::exchange(governor.announced_generation, generation) != generation && !policy.problem.empty()) {
-      decisions.events.push_back({policy.source, {true, reason::invalid_policy, abridge(policy.problem)}});
+    if (std::exchange(governor.announced_generation, generation) != generation && policy.problem) {
+      decisions.events.push_back({policy.source, {true, reason::invalid_policy, abridge(policy.problem->message())}});
     }
     if (governor.stored_generation != generation) decisions.store_now = true;
     for (auto& [driver, track] : governor.tracks) {

@@ -118,7 +118,7 @@ void catch_up(RolloutProgress& record, const RolloutProgress& stored, const Stag
 
 std::vector<Event> advance(RolloutProgress& record, const StageInputs& inputs) {
   std::vector<Event> events;
-  if (!inputs.policy.problem.empty()) return events;
+  if (inputs.policy.problem) return events;
   judge_failures(record, inputs, events);
   follow_rounds(record, inputs, events);
   if (record.halted_at == 0) pass_stages(record, inputs, events);
@@ -177,7 +177,7 @@ std::optional<WallTime> next_step_at(const RolloutProgress& record, const StageI
 std::optional<WallTime> estimate_finish(const RolloutProgress& record, const StageInputs& inputs, std::int64_t width) {
   const Policy& policy = inputs.policy;
   const bool halted = record.halted_at > 0 && !inputs.driver.rolled_back;
-  if (halted || policy.paused || !policy.problem.empty() || needs_approval(record, inputs)) return std::nullopt;
+  if (halted || policy.paused || policy.problem || needs_approval(record, inputs)) return std::nullopt;
   if (inputs.remaining == 0 || width < 1 || record.node_seconds == 0 || !record.progressed) return std::nullopt;
 
   std::optional<WallTime> time = record.progressed;

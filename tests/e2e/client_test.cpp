@@ -1,3 +1,5 @@
+#include "kube/api/call.hpp"
+#include "kube/api/response.hpp"
 #include "tests/e2e/fixture.hpp"
 #include "tests/support/certificate.hpp"
 #include "tests/support/relay.hpp"
