@@ -4,8 +4,8 @@
 #include <spdlog/spdlog.h>
 
 #include "base/json.hpp"
+#include "base/text.hpp"
 #include "base/time.hpp"
-#include "kube/yaml/text.hpp"
 
 namespace gpufleet::cli {
 namespace {
@@ -21,7 +21,7 @@ class LineFormatter final : public spdlog::formatter {
     const auto level = spdlog::level::to_string_view(message.level);
     const std::string text(message.payload.data(), message.payload.size());
     const std::string line = json_ ? fmt::format(R"({{"ts":"{}","level":"{}","msg":{}}})", stamp, level, to_text(text))
-                                   : fmt::format("{} {:7} {}", stamp, level, kube::one_line(text, text.size()));
+                                   : fmt::format("{} {:7} {}", stamp, level, one_line(text, text.size()));
     out.append(line.data(), line.data() + line.size());
     out.push_back('\n');
   }
@@ -44,7 +44,7 @@ Result<spdlog::level::level_enum> parse_log_level(const std::string& text) {
   if (text == "info") return spdlog::level::info;
   if (text == "warn" || text == "warning") return spdlog::level::warn;
   if (text == "error" || text == "panic") return spdlog::level::err;
-  return failure(fmt::format("\"{}\" is not debug, info, warning or error", kube::one_line(text)));
+  return failure(fmt::format("\"{}\" is not debug, info, warning or error", one_line(text)));
 }
 
 void start_logging(spdlog::level::level_enum level, bool json) {

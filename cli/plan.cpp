@@ -67,12 +67,13 @@ std::set<std::string> missing_secrets(Cluster& cluster, const std::string& home,
     if (applied.secrets.contains(name)) continue;
     const kube::Response response =
         cluster.send({.path = kube::secrets.path(home, name), .accept = informers::metadata_type});
-    if (response.status == 404) {
+    if (kube::failed_with(response, kube::ApiError::Kind::not_found)) {
       missing.insert(name);
     } else if (!response.ok()) {
-      notes.push_back(
-          fmt::format("Secret {} is taken to exist: {}", name,
-                      response.status == 403 ? "these credentials may not look" : kube::describe(response)));
+      notes.push_back(fmt::format("Secret {} is taken to exist: {}", name,
+                                  kube::failed_with(response, kube::ApiError::Kind::forbidden)
+                                      ? "these credentials may not look"
+                                      : kube::describe(response)));
     }
   }
   return missing;

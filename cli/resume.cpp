@@ -18,7 +18,7 @@ bool is_only_a_pause(const Json& policy) {
 
 Result<void> delete_pause_policy(Cluster& cluster, const kube::Resource& resource) {
   const kube::Response response = cluster.send({.method = "DELETE", .path = resource.path({}, pause_policy_name)});
-  if (response.ok() || response.status == 404) return {};
+  if (response.ok() || kube::failed_with(response, kube::ApiError::Kind::not_found)) return {};
   return failure(std::string("cannot delete RolloutPolicy ") + pause_policy_name + ": " + kube::describe(response));
 }
 

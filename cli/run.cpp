@@ -2,10 +2,10 @@
 
 #include <iostream>
 
+#include "base/text.hpp"
 #include "cli/command.hpp"
 #include "cli/logging.hpp"
 #include "cli/service.hpp"
-#include "kube/yaml/text.hpp"
 
 namespace gpufleet::cli {
 namespace {
@@ -25,12 +25,12 @@ struct RunFlags {
 
 std::string run_environment(const char* name) {
   const char* value = std::getenv(name);
-  return std::string(kube::trim(value == nullptr ? "" : value));
+  return std::string(trim(value == nullptr ? "" : value));
 }
 
 Result<Duration> duration_flag(const std::string& flag, const std::string& text, Duration least) {
   const auto value = parse_duration(text);
-  if (!value) return failure(flag + ": " + kube::one_line(value.error().message()));
+  if (!value) return failure(flag + ": " + one_line(value.error().message()));
   if (*value < least || *value > 24h) return failure(flag + " must be from " + format_duration(least) + " to 24h");
   return *value;
 }

@@ -16,7 +16,6 @@ class ShutdownWaiter {
   ShutdownWaiter& operator=(const ShutdownWaiter&) = delete;
 
   void wake() const;
-  void ring() const { wake(); }  // the former name
   /// False once a signal has asked us to stop. A second signal ends the process at once.
   bool wait(Duration longest);
 

@@ -1,5 +1,6 @@
 #include "informers/decode.hpp"
 
+#include "base/text.hpp"
 #include "informers/framing.hpp"
 #include "informers/informers.hpp"
 #include "informers/json_view.hpp"
@@ -15,18 +16,11 @@ using LabelEntries = std::vector<rules::Labels::Entry>;
 constexpr std::size_t longest_annotation = 4096;
 constexpr std::size_t usual_label_count = 128;
 
-std::string_view cut_annotation(std::string_view value) {
-  if (value.size() <= longest_annotation) return value;
-  std::size_t size = longest_annotation;
-  while (size > 0 && (static_cast<unsigned char>(value[size]) & 0xC0U) == 0x80U) --size;  // not inside a character
-  return value.substr(0, size);
-}
-
 rules::Labels node_annotations(const View& annotations) {
   LabelEntries kept;
   annotations.each_member([&](std::string_view key, const View& value) {
     if (key.starts_with("gpufleet.io/") || key.starts_with("nvidia.com/gpu-driver-upgrade")) {
-      kept.emplace_back(key, cut_annotation(value.text()));
+      kept.emplace_back(key, cut_between_characters(value.text(), longest_annotation));
     }
   });
   return rules::Labels(std::move(kept));

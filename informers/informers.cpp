@@ -4,12 +4,12 @@
 
 #include <deque>
 
-#include "base/check.hpp"
 #include "informers/decode.hpp"
 #include "informers/pod_progress.hpp"
 #include "informers/store.hpp"
 #include "informers/watched_kinds.hpp"
 #include "informers/watcher.hpp"
+#include "kube/api/response.hpp"
 #include "kube/model/resource.hpp"
 
 namespace gpufleet::informers {
@@ -39,12 +39,7 @@ struct Informers::State {
   State(kube::Transport& way, metrics::Metrics& figures, std::string home, std::vector<Consumer> consumers)
       : transport(way), metrics(figures), operator_namespace(std::move(home)) {
     for (Consumer& consumer : consumers) {
-      for (const kube::Resource& resource : consumer.kinds) {
-        const auto* kind = std::find_if(watched_kinds.begin(), watched_kinds.end(),
-                                        [&](const WatchedKind& known) { return known.resource == resource; });
-        check(kind != watched_kinds.end(), "a consumer's kinds are in watched_kinds");
-        watches[resource].kind = kind;
-      }
+      for (const kube::Resource& resource : consumer.kinds) watches[resource].kind = &watched_kind(resource);
       subscriptions.push_back({std::move(consumer)});
     }
   }
@@ -142,11 +137,11 @@ struct Informers::State {
   void discover_openshift() {
     discovery = transport.send({.path = openshift_discovery_path}, [this](const kube::Response& response) {
       discovery = 0;
-      if (!response.ok() && response.status != 404) {
+      if (!response.ok() && !kube::failed_with(response, kube::ApiError::Kind::not_found)) {
         if (std::exchange(discovery_status, response.status) != response.status) {
           spdlog::warn("cannot tell whether this is OpenShift, will try again: {}", kube::describe(response));
         }
-        const Duration pause = discovery_backoff.next(transport, response.retry_after);
+        const Duration pause = discovery_failures.add(transport.steady_now(), transport.jitter(), response.retry_after);
         discovery = transport.after(pause, [this] { discover_openshift(); });
         return;
       }
@@ -188,7 +183,7 @@ struct Informers::State {
   Watcher* definitions_watcher = nullptr;
   std::map<kube::Resource, Watch> watches;
   kube::Transport::Handle discovery = 0;
-  Backoff discovery_backoff;
+  FailureStreak discovery_failures{read_backoff};
   std::optional<int> discovery_status;
 };
 

@@ -1,6 +1,7 @@
 #include "informers/watched_kinds.hpp"
 
-#include "kube/http/transport.hpp"
+#include "base/check.hpp"
+#include "kube/http/escape.hpp"
 #include "rules/model/names.hpp"
 
 namespace gpufleet::informers {
@@ -8,6 +9,13 @@ namespace gpufleet::informers {
 std::string WatchedKind::selector() const {
   if (only_managed) return "labelSelector=" + kube::escape(std::string(rules::label::support) + "=true");
   return only_name.empty() ? "" : "fieldSelector=" + kube::escape("metadata.name=" + std::string(only_name));
+}
+
+const WatchedKind& watched_kind(const kube::Resource& resource) {
+  const auto* found = std::find_if(watched_kinds.begin(), watched_kinds.end(),
+                                   [&](const WatchedKind& kind) { return kind.resource == resource; });
+  check(found != watched_kinds.end(), "a kind that is watched is in watched_kinds");
+  return *found;
 }
 
 }  // namespace gpufleet::informers

@@ -50,4 +50,7 @@ inline constexpr auto watched_kinds = std::to_array<WatchedKind>({
      .other_namespace = "openshift"},
 });
 
+/// The resource must be in the table.
+const WatchedKind& watched_kind(const kube::Resource& resource);
+
 }  // namespace gpufleet::informers

@@ -4,6 +4,9 @@
 
 #include <condition_variable>
 #include <set>
+#include "kube/api/call.hpp"
+#include "kube/api/response.hpp"
+#include "kube/http/escape.hpp"
 
 namespace gpufleet::lab {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "kube/http/escape.hpp"
 #include "kube/yaml/documents.hpp"
 #include "lab/cluster_watch.hpp"
 

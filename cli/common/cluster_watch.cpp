@@ -8,12 +8,14 @@
 
 #include "informers/decode.hpp"
 #include "informers/store.hpp"
+#include "informers/watched_kinds.hpp"
 #include "informers/watcher.hpp"
+#include "kube/api/response.hpp"
 
 namespace gpufleet::cli {
 namespace {
 
-struct WatchedKind {
+struct Source {
   kube::Resource resource;
   std::string namespace_name;
   std::string selector;
@@ -39,22 +41,21 @@ struct ClusterWatch::State {
   State(Cluster& client, std::string home) : cluster(client), operator_namespace(std::move(home)) {}
 
   template <class T>
-  void add(const kube::Resource& resource, typename informers::Store<T>::Decode decode, std::string selector = {}) {
+  void add(const kube::Resource& resource, typename informers::Store<T>::Decode decode) {
     auto store = std::make_unique<informers::Store<T>>(std::move(decode), [this](auto changes) {
       const std::lock_guard lock(mutex);
       for (auto& change : changes) pending.updates.push_back({std::move(change.object), change.gone});
     });
-    const std::string space = resource.kind == "ImageStream" ? "openshift" : operator_namespace;
-    sources.push_back({resource, space, std::move(selector), std::move(store), {}, {}});
+    const informers::WatchedKind& kind = informers::watched_kind(resource);
+    sources.push_back(
+        {resource, std::string(kind.namespace_name(operator_namespace)), kind.selector(), std::move(store), {}, {}});
   }
 
-  void add_kind(const kube::Resource& kind, const std::string& only_name = {}) {
-    add<rules::Object>(
-        kind, [kind](const informers::View& object) { return informers::object_from(kind, object); },
-        only_name.empty() ? "" : "fieldSelector=" + kube::escape("metadata.name=" + only_name));
+  void add_kind(const kube::Resource& kind) {
+    add<rules::Object>(kind, [kind](const informers::View& object) { return informers::object_from(kind, object); });
   }
 
-  Result<void> list(WatchedKind& source) {
+  Result<void> list(Source& source) {
     source.store->begin_list();
     const auto refusal =
         cluster.each_page(source.resource, source.namespace_name, source.selector, [&](const std::string& body) {
@@ -66,14 +67,14 @@ struct ClusterWatch::State {
             return page.continue_token;
           });
         });
-    const bool built_in = source.resource.api_version.find('.') == std::string_view::npos;
-    if (refusal && (refusal->status != 404 || built_in)) return failure(refusal->message);
+    const bool built_in = informers::watched_kind(source.resource).served == informers::WatchedKind::Served::always;
+    if (refusal && (refusal->kind != kube::ApiError::Kind::not_found || built_in)) return failure(refusal->message);
     source.store->end_list();
     return {};
   }
 
   void start_watchers() {
-    for (WatchedKind& source : sources) {
+    for (Source& source : sources) {
       if (source.version.empty()) continue;
       informers::WatchOptions options{.resource = std::string(source.resource.plural),
                                       .path = source.resource.path(source.namespace_name),
@@ -91,10 +92,10 @@ struct ClusterWatch::State {
     pending.fresh = fresh;
     if (!fresh) return;
     pending.trouble.clear();
-    for (WatchedKind& source : sources) source.failing.reset();
+    for (Source& source : sources) source.failing.reset();
   }
 
-  void note_failure(WatchedKind& source, const informers::WatchFailure& failed) {
+  void note_failure(Source& source, const informers::WatchFailure& failed) {
     using Cause = informers::WatchFailure::Cause;
     // A failure that repeats is shown once, even if its words differ. An expired version is routine.
     if (std::exchange(source.failing, failed.cause) == failed.cause || failed.cause == Cause::expired) return;
@@ -108,7 +109,7 @@ struct ClusterWatch::State {
   std::string operator_namespace;
   std::mutex mutex;
   Changes pending;  // guarded by the mutex
-  std::vector<WatchedKind> sources;
+  std::vector<Source> sources;
   std::deque<informers::Watcher> watchers;  // on the transport's thread
 };
 
@@ -134,14 +135,16 @@ ClusterWatch::~ClusterWatch() {
 Result<std::vector<rules::Update>> ClusterWatch::list() {
   // Elsewhere these kinds would be refused with a 403 rather than a 404.
   const kube::Response discovery = state_->cluster.send({.path = "/apis/config.openshift.io/v1"});
-  if (discovery.status == 0 || discovery.status == 401) return failure(kube::describe(discovery));
   if (discovery.ok()) {
-    state_->add_kind(kube::cluster_versions, "version");
-    state_->add_kind(kube::proxies, "cluster");
-    state_->add_kind(kube::image_streams, "driver-toolkit");
+    state_->add_kind(kube::cluster_versions);
+    state_->add_kind(kube::proxies);
+    state_->add_kind(kube::image_streams);
+  } else if (const kube::ApiError error = kube::error_of(discovery);
+             !error.answered() || error.kind == kube::ApiError::Kind::unauthorized) {
+    return failure(error.message);
   }
   std::vector<std::future<Result<void>>> lists;
-  for (WatchedKind& source : state_->sources) {
+  for (Source& source : state_->sources) {
     lists.push_back(std::async(std::launch::async, [this, &source] { return state_->list(source); }));
   }
   for (auto& each : lists) {

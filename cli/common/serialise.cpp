@@ -1,6 +1,7 @@
 #include "cli/common/serialise.hpp"
 
 #include "kube/yaml/documents.hpp"
+#include "kube/yaml/yaml_writer.hpp"
 
 namespace gpufleet::cli {
 

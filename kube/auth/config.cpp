@@ -4,9 +4,10 @@
 
 #include <sstream>
 
+#include "base/file.hpp"
+#include "base/text.hpp"
 #include "kube/auth/credentials.hpp"
 #include "kube/auth/kubeconfig.hpp"
-#include "kube/yaml/text.hpp"
 
 namespace gpufleet::kube {
 namespace {

@@ -31,24 +31,7 @@ struct Response {
   bool misconfigured = false;  // with no answer: certificates or credentials are at fault, so waiting is no cure
 
   bool ok() const { return status >= 200 && status < 300; }
-  /// A write with this outcome may have been applied, or may yet be.
-  bool unknown() const { return (status == 0 && !never_sent) || status >= 500; }
 };
-
-/// One line with the cause of a failed response, and the cure for a 401 or 403. It holds no credential.
-std::string describe(const Response& response);
-
-/// Whether a read asked for a resourceVersion that the server's cache has not reached.
-bool cache_is_behind(const Response& response);
-
-/// Whether the server rejects what was written, so that the same write would fail again.
-bool is_refusal(const Response& response);
-
-/// Whether the server did nothing and asks for the same request later. A disruption budget's 429 does not count.
-bool worth_retrying(const Request& request, const Response& response);
-
-/// Percent-encodes text for one segment of a path or one value of a query.
-std::string escape(std::string_view text);
 
 /// The way to the API server, and the controller's only source of time. Every method may be called from any thread.
 /// Callbacks run one at a time on the transport's own thread, never inside the call that was given them, and never

@@ -221,12 +221,6 @@ std::string Document::locate(const Error& error) const {
   return fmt::format("{}:{}: {}", file, line == lines.end() ? 1 : line->second, error);
 }
 
-std::string Document::locate(std::string_view problem) const {
-  const std::size_t colon = problem.find(": ");
-  if (colon == std::string_view::npos || colon == 0) return locate(Error{std::string(problem)});
-  return locate(Error{std::string(problem.substr(colon + 2)), std::string(problem.substr(0, colon))});
-}
-
 Result<std::vector<Document>> parse_documents(std::string_view text, const std::string& file) {
   if (text.size() > max_file_bytes) {
     return failure(fmt::format("{}: larger than the limit of {} MiB", file, max_file_bytes >> 20));

@@ -10,7 +10,6 @@
 
 #include "base/json.hpp"
 #include "base/result.hpp"
-#include "kube/yaml/yaml_writer.hpp"
 
 namespace gpufleet::kube {
 
@@ -21,8 +20,6 @@ struct Document {
 
   /// "FILE:LINE: field: cause". The line is the field's, or that of the nearest parent which the document has.
   std::string locate(const Error& error) const;
-  /// The same for "field: cause". New code passes an Error.
-  std::string locate(std::string_view problem) const;
 };
 
 /// Every document in the text, with empty ones left out and the items of a `kind: *List` as documents of their own.

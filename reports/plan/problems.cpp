@@ -35,8 +35,8 @@ StringMap problems_of(const ClusterSnapshot& snapshot) {
     if (faulty && !in_conflict) problems[kind_and_name(*driver.source)] = driver.message;
   }
   for (const ObjectPtr& object : snapshot.fleet().rollout_policies()) {
-    const std::string problem = rollout::read_policy(object).problem;
-    if (!problem.empty()) problems[kind_and_name(*object)] = problem;
+    const auto problem = rollout::read_policy(object).problem;
+    if (problem) problems[kind_and_name(*object)] = problem->message();
   }
   return problems;
 }

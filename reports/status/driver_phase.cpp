@@ -83,8 +83,9 @@ PhaseAndMessage phase_of(const ServingDriver& driver, WallTime now) {
   const DriverFindings& findings = driver.findings;
   if (findings.state == StatusState::not_ready) return {DriverPhase::error, findings.message};
   for (const CoveringPolicy& each : driver.policies) {
-    if (each.policy.problem.empty()) continue;
-    return {DriverPhase::error, fmt::format("RolloutPolicy {}: {}", each.policy.name(), each.policy.problem)};
+    if
+      !(each.policy.problem) continue;
+    return {DriverPhase::error, fmt::format("RolloutPolicy {}: {}", each.policy.name(), *each.policy.problem)};
   }
   if (const auto unseen = pending_until_seen(*findings.source)) return *unseen;
   // Such as a missing Secret or a refused write, which only the controller can know of.

@@ -66,7 +66,7 @@ void add_blocks(std::vector<Block>& blocks, const PolicyState& state, const Driv
 }
 
 RolloutPhase phase_of(const rollout::RolloutProgress& progress, const rollout::StageInputs& inputs) {
-  if (!inputs.policy.problem.empty()) return RolloutPhase::invalid;
+  if (inputs.policy.problem) return RolloutPhase::invalid;
   if (rollout::is_halted(progress, inputs.driver)) return RolloutPhase::halted;
   if (inputs.driver.rolled_back) return inputs.remaining > 0 ? RolloutPhase::rolling_back : RolloutPhase::rolled_back;
   if (inputs.remaining == 0) return RolloutPhase::idle;
@@ -137,7 +137,7 @@ PolicyStatus policy_status(const PolicyState& state, const Drivers& drivers, con
     return drivers.at(entry.first).budget.remaining() > 0;
   });
   PolicyStatus status{.observed_generation = policy.source->generation,
-                      .phase = policy.problem.empty() ? RolloutPhase::idle : RolloutPhase::invalid};
+                      .phase = !policy.problem ? RolloutPhase::idle : RolloutPhase::invalid};
   for (const auto& entry : state.rollouts) {
     const DriverState& driver = drivers.at(entry.first);
     status.drivers.push_back(rollout_status(state, driver, sharers, now));
@@ -148,9 +148,9 @@ PolicyStatus policy_status(const PolicyState& state, const Drivers& drivers, con
     }
   }
   sum_up_drivers(status);
-  if (!policy.problem.empty()) {
-    status.blocked_by.insert(status.blocked_by.begin(),
-                             {"", BlockReason::invalid_policy, abridge(policy.problem), status.nodes.waiting});
+  if (policy.problem) {
+    status.blocked_by.insert(status.blocked_by.begin(), {"", BlockReason::invalid_policy,
+                                                         abridge(policy.problem->message()), status.nodes.waiting});
   }
   return status;
 }

@@ -244,8 +244,8 @@ Decisions UpgradeGroup::decide(WallTime now) {
     wake_by(decisions, state.window.changes);
     const rollout::Policy& policy = state.policy;
     const std::int64_t generation = policy.source->generation;
-    if (std::exchange(state.announced_generation, generation) != generation && !policy.problem.empty()) {
-      decisions.events.push_back({policy.source, {true, "InvalidPolicy", abridge(policy.problem)}});
+    if (std::exchange(state.announced_generation, generation) != generation && policy.problem) {
+      decisions.events.push_back({policy.source, {true, "InvalidPolicy", abridge(policy.problem->message())}});
     }
     if (state.stored_generation != generation) decisions.store_now = true;
     for (const auto& entry : state.rollouts) {

@@ -114,7 +114,7 @@ void catch_up(RolloutProgress& progress, const RolloutProgress& stored, const St
 
 std::vector<Event> advance(RolloutProgress& progress, const StageInputs& inputs) {
   std::vector<Event> events;
-  if (!inputs.policy.problem.empty()) return events;
+  if (inputs.policy.problem) return events;
   judge_failures(progress, inputs, events);
   follow_rounds(progress, inputs, events);
   if (progress.halted_at == 0) pass_stages(progress, inputs, events);
@@ -179,7 +179,7 @@ std::optional<WallTime> estimate_finish(const RolloutProgress& progress, const S
                                         std::int64_t width) {
   const Policy& policy = inputs.policy;
   const bool halted = is_halted(progress, inputs.driver);
-  if (halted || policy.paused || !policy.problem.empty() || needs_approval(progress, inputs)) return std::nullopt;
+  if (halted || policy.paused || policy.problem || needs_approval(progress, inputs)) return std::nullopt;
   if (inputs.remaining == 0 || width < 1 || progress.node_seconds == 0 || !progress.progressed) return std::nullopt;
 
   std::optional<WallTime> time = progress.progressed;

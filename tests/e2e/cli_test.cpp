@@ -1,4 +1,5 @@
 #include "kube/yaml/documents.hpp"
+#include "kube/yaml/yaml_writer.hpp"
 #include "tests/e2e/fixture.hpp"
 
 namespace gpufleet::e2e {

@@ -1,4 +1,5 @@
 #include "kube/auth/kubeconfig.hpp"
+#include "kube/yaml/yaml_writer.hpp"
 #include "tests/fuzz/fuzzer.hpp"
 
 namespace gpufleet::fuzz {

@@ -5,8 +5,9 @@ namespace gpufleet::rules::admission::gate {
 
 /// A policy that cannot be understood starts nothing.
 Answer valid_policy(const Question& question) {
-  if (question.policy().problem.empty()) return {};
-  return {Answer::Kind::failed, {BlockReason::invalid_policy, abridge(question.policy().problem)}};
+  if
+    !(question.policy().problem) return {};
+  return {Answer::Kind::failed, {BlockReason::invalid_policy, abridge(problem->message())}};
 }
 
 }  // namespace gpufleet::rules::admission::gate
