@@ -1,6 +1,7 @@
 #pragma once
 
 #include "rules/driver/status.hpp"
+#include "rules/ownership/assigned_node.hpp"
 #include "rules/ownership/claims.hpp"
 #include "rules/pools/daemon_set_change.hpp"
 
@@ -18,11 +19,7 @@ struct FleetSummary {
 
 /// What differs from the last call of Fleet::resolve. The first call gives everything.
 struct FleetChanges {
-  struct NodeChange {
-    NodeFacts facts;
-    bool reassigned = false;
-    DriverViewPtr former_driver;  // set if reassigned
-  };
+  using NodeChange = AssignedNode;
   std::vector<NodeChange> nodes;  // GPU nodes, and others that carry gpufleet's labels or once did; in name order
   std::vector<NodePtr> nodes_gone;
   std::vector<DriverFindings> drivers;    // NVIDIADrivers and ClusterPolicies
@@ -44,11 +41,11 @@ class Fleet {
   void apply(const Update& update);
   FleetChanges resolve();
 
-  /// Returns the driver's DaemonSets to their last proven template, for as long as this is its revision.
+  /// Returns the driver's DaemonSets to their last proven template, for as long as this is its spec hash.
   void roll_back(const std::string& driver, const SpecHash& spec_hash);
   /// While a write of its template may be under way, a pool has no target.
   void set_writing(const std::string& pool, bool writing);
-  /// The server refused this write. It is not planned again until the cause is cleared by an empty one.
+  /// The server refused this write. It is not asked for again until a call with an empty cause.
   void set_refusal(const std::string& pool, const DaemonSetWrite& write, const std::string& cause);
   /// An NVIDIADriver's state, which the ClusterPolicy's follows.
   void set_driver_ready(const std::string& uid, bool ready);
@@ -62,10 +59,9 @@ class Fleet {
   /// How OpenShift's Driver Toolkit stands, over all pools that nodes are routed to.
   DriverToolkitFacts dtk() const;
 
-  struct State;
-
  private:
-  std::unique_ptr<State> state_;
+  class Stages;
+  std::unique_ptr<Stages> stages_;
 };
 
 }  // namespace gpufleet::rules

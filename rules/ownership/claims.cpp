@@ -16,17 +16,18 @@ const char* reserved_key_in(const StringMap& selector) {
 
 }  // namespace
 
-Ownership::Ownership(const std::vector<const Driver*>& drivers) {
+Claims::Claims(const DriversInForce& drivers) {
   std::map<std::pair<std::string, std::string>, int> uses;
-  for (const Driver* driver : drivers) {
-    const bool takes_nodes = driver->selector_problem.empty() && reserved_key_in(driver->node_selector) == nullptr;
-    claimants_.push_back({driver->id, driver->is_default, takes_nodes, driver->node_selector});
-    for (const auto& [key, value] : driver->node_selector) ++uses[{key, value}];
+  for (const DriverInForce& in_force : drivers) {
+    const Driver& driver = in_force.driver;
+    const bool takes_nodes = in_force.can_claim && reserved_key_in(driver.node_selector) == nullptr;
+    claimants_.push_back({driver.id, driver.is_default, takes_nodes, driver.node_selector});
+    for (const auto& [key, value] : driver.node_selector) ++uses[{key, value}];
   }
-  for (std::uint32_t position = 0; position < claimants_.size(); ++position) index(position, uses);
+  for (DriverIndex position = 0; position < claimants_.size(); ++position) index(position, uses);
 }
 
-void Ownership::index(std::uint32_t position, const std::map<std::pair<std::string, std::string>, int>& uses) {
+void Claims::index(DriverIndex position, const std::map<std::pair<std::string, std::string>, int>& uses) {
   const Claimant& claimant = claimants_[position];
   if (claimant.is_default) {
     defaults_.push_back(position);
@@ -40,13 +41,13 @@ void Ownership::index(std::uint32_t position, const std::map<std::pair<std::stri
   }
 }
 
-Ownership::Claim Ownership::claim(const Labels& labels) const {
+Claims::Claim Claims::claim(const Labels& labels) const {
   Claim claim = match_all_;
   for (const auto& [key, by_value] : by_label_) {
     const auto value = labels.find(key);
     const auto candidates = value ? by_value.find(*value) : by_value.end();
     if (candidates == by_value.end()) continue;
-    for (const std::uint32_t position : candidates->second) {
+    for (const DriverIndex position : candidates->second) {
       const StringMap& selector = claimants_[position].selector;
       if (selector.size() == 1 || labels.contains_all(selector)) claim.push_back(position);
     }
@@ -59,11 +60,11 @@ Ownership::Claim Ownership::claim(const Labels& labels) const {
   return claim;
 }
 
-bool Ownership::note(const std::string& node, const Claim& claim) {
+bool Claims::record(const std::string& node, const Claim& claim) {
   const auto known = conflicts_.find(node);
   if (known == conflicts_.end() ? claim.size() < 2 : known->second == claim) return false;
   if (known != conflicts_.end()) {
-    for (const std::uint32_t position : known->second) {
+    for (const DriverIndex position : known->second) {
       conflicts_of_[position].erase(node);
       if (conflicts_of_[position].empty()) conflicts_of_.erase(position);
     }
@@ -71,18 +72,18 @@ bool Ownership::note(const std::string& node, const Claim& claim) {
   }
   if (claim.size() > 1) {
     conflicts_[node] = claim;
-    for (const std::uint32_t position : claim) conflicts_of_[position].insert(node);
+    for (const DriverIndex position : claim) conflicts_of_[position].insert(node);
   }
   return true;
 }
 
-std::string Ownership::describe_conflict(const std::string& node) const {
+std::string Claims::describe_conflict(const std::string& node) const {
   std::vector<std::string_view> names;
-  for (const std::uint32_t position : conflicts_.at(node)) names.emplace_back(name(position));
+  for (const DriverIndex position : conflicts_.at(node)) names.emplace_back(name(position));
   return fmt::format("node {} matches the nodeSelector of several NVIDIADrivers: {}", node, fmt::join(names, ", "));
 }
 
-OwnershipConflict Ownership::conflict() const {
+OwnershipConflict Claims::conflict() const {
   OwnershipConflict conflict;
   const auto blame = [&](const std::string& driver, const std::string& message, OwnershipConflict::Freeze freeze) {
     conflict.involved.emplace(driver, message);
@@ -99,10 +100,9 @@ OwnershipConflict Ownership::conflict() const {
   }
   if (defaults_.size() > 1) {
     std::vector<std::string_view> names;
-    for (const std::uint32_t position : defaults_) names.emplace_back(name(position));
+    for (const DriverIndex position : defaults_) names.emplace_back(name(position));
     const auto message = fmt::format("several NVIDIADrivers are the default: {}", fmt::join(names, ", "));
-    for (const std::uint32_t position : defaults_)
-      blame(name(position), message, OwnershipConflict::Freeze::all_owners);
+    for (const DriverIndex position : defaults_) blame(name(position), message, OwnershipConflict::Freeze::all_owners);
   }
   if (conflict.message.empty() && !conflicts_.empty()) conflict.message = describe_conflict(conflicts_.begin()->first);
   for (const auto& [position, nodes] : conflicts_of_) {

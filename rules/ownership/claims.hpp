@@ -2,12 +2,13 @@
 
 #include <set>
 
-#include "rules/driver/driver.hpp"
+#include "rules/driver/in_force.hpp"
 
 namespace gpufleet::rules {
 
 /// Why ownership cannot be resolved. All is empty when it can.
 struct OwnershipConflict {
+  /// Which nodes' owner labels may not be written.
   enum class Freeze {
     none,
     existing_owners,  // two drivers match a node
@@ -19,25 +20,22 @@ struct OwnershipConflict {
   bool operator==(const OwnershipConflict&) const = default;
 };
 
-/// Which NVIDIADrivers claim which GPU nodes.
-class Ownership {
+/// Which NVIDIADrivers claim which GPU nodes, and where their claims conflict.
+class Claims {
  public:
-  /// Positions in the list of drivers.
-  using Claim = std::vector<std::uint32_t>;
+  using Claim = std::vector<DriverIndex>;
 
-  Ownership() = default;
-  /// The drivers are in name order.
-  explicit Ownership(const std::vector<const Driver*>& drivers);
+  Claims() = default;
+  explicit Claims(const DriversInForce& drivers);
 
   /// The drivers whose selectors match: those that are not the default or, if there is none, the default.
   Claim claim(const Labels& labels) const;
-  const std::string& name(std::uint32_t position) const { return claimants_[position].name; }
-  bool is_default(std::uint32_t position) const { return claimants_[position].is_default; }
+  const std::string& name(DriverIndex position) const { return claimants_[position].name; }
   /// Whether the other would make the same claims.
-  bool same_rules(const Ownership& other) const { return claimants_ == other.claimants_; }
+  bool same_rules(const Claims& other) const { return claimants_ == other.claimants_; }
 
-  /// Keeps track of the nodes with several claims. Returns whether the verdict may have changed.
-  bool note(const std::string& node, const Claim& claim);
+  /// Keeps track of the nodes with several claims. Returns whether `conflict` may now answer differently.
+  bool record(const std::string& node, const Claim& claim);
   OwnershipConflict conflict() const;
   std::size_t conflicting_nodes() const { return conflicts_.size(); }
 
@@ -50,16 +48,16 @@ class Ownership {
     bool operator==(const Claimant&) const = default;
   };
 
-  void index(std::uint32_t position, const std::map<std::pair<std::string, std::string>, int>& uses);
+  void index(DriverIndex position, const std::map<std::pair<std::string, std::string>, int>& uses);
   std::string describe_conflict(const std::string& node) const;
 
   std::vector<Claimant> claimants_;
   Claim defaults_;
   Claim match_all_;
-  /// Each selector under one of its pairs, so that a node costs one look-up a distinct key, not one a driver.
+  /// Each selector is filed under one of its labels, so that a node costs a look-up for each key, not for each driver.
   std::map<std::string, std::map<std::string, Claim, std::less<>>> by_label_;
-  std::map<std::string, Claim> conflicts_;
-  std::map<std::uint32_t, std::set<std::string>> conflicts_of_;
+  std::map<std::string, Claim> conflicts_;                     // by node
+  std::map<DriverIndex, std::set<std::string>> conflicts_of_;  // node names
 };
 
 }  // namespace gpufleet::rules

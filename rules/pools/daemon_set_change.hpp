@@ -19,23 +19,7 @@ struct DaemonSetWrite {
 /// What the write did, for the log. Empty for bookkeeping.
 std::string_view describe(const DaemonSetWrite& write);
 
-/// What a driver wants of a pool.
-struct DesiredDaemonSet {
-  std::shared_ptr<const Rendered> rendered;
-  TemplateHash hash;  // of the rendered template
-  std::string driver_uid;
-  SpecHash spec_hash;
-  bool roll_back = false;
-};
-
-DaemonSetWrite plan_creation(const DesiredDaemonSet& wish);
-/// What must hold before anything else in a DaemonSet is changed.
-DaemonSetWrite plan_safeguards(const DriverDaemonSet& live);
-/// Brings the template and its annotations in line. `every_node_runs_it` is asked about the live template.
-DaemonSetWrite plan_update(const DriverDaemonSet& live, const Revisions& revisions, const DesiredDaemonSet& wish,
-                           const std::function<bool()>& every_node_runs_it);
-DaemonSetWrite plan_selector(const DriverDaemonSet& live);
-
+/// A pool's DaemonSet as it is, as it should be, and the write that it needs next.
 struct DaemonSetChange {
   std::string name;
   std::string driver;                        // the id of the driver that wants it; may be empty
@@ -48,6 +32,6 @@ struct DaemonSetChange {
 using DaemonSetChangePtr = std::shared_ptr<const DaemonSetChange>;
 
 /// How long `nodes_labelled` must have been as it is before the write is sent. Unset: until it changes.
-std::optional<Duration> wait_after_labelling(const DaemonSetChange& plan);
+std::optional<Duration> wait_after_labelling(const DaemonSetChange& change);
 
 }  // namespace gpufleet::rules

@@ -66,7 +66,15 @@ TemplateFacts template_facts(const Json& pod_template) {
 }
 
 DriverDaemonSet::DriverDaemonSet(ObjectPtr daemon_set)
-    : object(std::move(daemon_set)), facts(template_facts(pod_template())) {
+    : object(std::move(daemon_set)),
+      facts(template_facts(pod_template())),
+      annotations(DaemonSetAnnotations::of(object->body)) {
+  uid = object->uid;
+  deleting = object->deleting;
+  if (const std::string stored = text_at(object->body, {"metadata", "annotations", annotation::platform});
+      !stored.empty()) {
+    platform = Platform::from_text(stored);
+  }
   const Json& controller = controller_of(object->body);
   controller_uid = text_at(controller, {"uid"});
   of_cluster_policy = text_at(controller, {"kind"}) == "ClusterPolicy";
@@ -98,14 +106,6 @@ const Json& DriverDaemonSet::selector() const {
   return selector_in(object->body);
 }
 
-std::string DriverDaemonSet::annotation(const char* key) const {
-  return text_at(object->body, {"metadata", "annotations", key});
-}
-
-SpecHash DriverDaemonSet::abandoned_spec() const {
-  return SpecHash(annotation(annotation::rolled_back));
-}
-
 Json DriverDaemonSet::wanted_selector() const {
   Json wanted = {{deploy_label, "true"}, {label::pool, pool_label(object->name)}};
   if (!owner.empty()) wanted[label::owner] = owner;
@@ -131,7 +131,8 @@ std::optional<Target> target_of(const DriverDaemonSet& live, const Revisions& re
         has_newest || (same && at(revision->pod_template, {"spec", "nodeSelector"}) == selector_in(object.body));
   }
   if (!has_newest) return std::nullopt;
-  const std::string generation = live.annotation("deprecated.daemonset.template.generation");
+  const std::string generation =
+      text_at(object.body, {"metadata", "annotations", "deprecated.daemonset.template.generation"});
   std::from_chars(generation.data(), generation.data() + generation.size(), target.template_generation);
   return target;
 }

@@ -1,33 +1,28 @@
 #pragma once
 
+#include "rules/model/pool_directory.hpp"
 #include "rules/model/views.hpp"
+#include "rules/pools/annotations.hpp"
 
 namespace gpufleet::rules {
 
 TemplateFacts template_facts(const Json& pod_template);
 
 /// A driver DaemonSet as the server has it.
-struct DriverDaemonSet {
+struct DriverDaemonSet : DaemonSetTraits {
   explicit DriverDaemonSet(ObjectPtr daemon_set);
   /// Whether the object is a driver DaemonSet of gpufleet's or upstream's.
   static bool is_managed(const Object& daemon_set);
 
   const Json& pod_template() const;
   const Json& selector() const;
-  std::string annotation(const char* key) const;
-  /// The spec that it was rolled back from, if any.
-  SpecHash abandoned_spec() const;
-  /// The selector that it should have.
+  /// The node selector that it should have.
   Json wanted_selector() const;
 
   ObjectPtr object;
   TemplateFacts facts;
-  std::string controller_uid;
-  bool of_cluster_policy = false;
-  std::string owner;
-  std::string deploy_label;
-  std::string app;
-  bool selects_on_pool = false;
+  DaemonSetAnnotations annotations;
+  std::string app;  // the label by which it selects its pods
 };
 
 struct ControllerRevision {
@@ -38,7 +33,7 @@ struct ControllerRevision {
   Json pod_template;
   TemplateHash template_hash;
 };
-using Revisions = std::vector<const ControllerRevision*>;
+using Revisions = std::vector<const ControllerRevision*>;  // of one DaemonSet
 
 /// Unset until the DaemonSet controller has acted on the live template.
 std::optional<Target> target_of(const DriverDaemonSet& live, const Revisions& revisions);

@@ -7,14 +7,6 @@
 namespace gpufleet::rules {
 namespace {
 
-/// Lower comes first; negative does not count.
-int precedence(const Pod& pod, const std::string& wanted_daemon_set) {
-  if (pod.role != Pod::Role::driver) return -1;
-  const bool wanted = !pod.daemon_set.empty() && pod.daemon_set == wanted_daemon_set;
-  if (!pod.scheduled) return wanted && !pod.deleting ? 4 : -1;
-  return (wanted ? 2 : 0) + (pod.deleting ? 1 : 0);
-}
-
 Need revision_need(const Pod& pod, const Target& target) {
   if (target.current.contains(pod.revision_hash)) return Need::none;
   // The pod watch may be ahead of the others, so an unknown revision could be a newer one.
@@ -24,15 +16,6 @@ Need revision_need(const Pod& pod, const Target& target) {
 }
 
 }  // namespace
-
-PodPtr driver_pod(const std::vector<PodPtr>& pods, const std::string& wanted_daemon_set) {
-  PodPtr chosen;
-  for (const auto& pod : pods) {
-    const int rank = precedence(*pod, wanted_daemon_set);
-    if (rank >= 0 && (!chosen || rank < precedence(*chosen, wanted_daemon_set))) chosen = pod;
-  }
-  return chosen;
-}
 
 PodPtr driver_pod(const NodeFacts& facts) {
   static const std::string no_pool;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "rules/model/gpu_node.hpp"
 #include "rules/model/views.hpp"
 
 namespace gpufleet::rules {
@@ -15,7 +16,6 @@ enum class Need {
 };
 
 /// The driver pod that decides a node's next step, or null. One that must go comes before one that may stay.
-PodPtr driver_pod(const std::vector<PodPtr>& pods, const std::string& wanted_daemon_set);
 PodPtr driver_pod(const NodeFacts& facts);
 
 /// Whether the node's deploy label for its pool is, or is about to be, anything but "true".

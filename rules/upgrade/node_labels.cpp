@@ -1,42 +1,11 @@
 #include "rules/upgrade/node_labels.hpp"
 
-#include <array>
-
 #include "rules/model/names.hpp"
+#include "rules/operands/deploy_labels.hpp"
 
 namespace gpufleet::rules {
 namespace {
 
-constexpr unsigned bit(Operands operands) {
-  return 1U << static_cast<unsigned>(operands);
-}
-constexpr unsigned containers = bit(Operands::container);
-constexpr unsigned passthrough = bit(Operands::vm_passthrough) | bit(Operands::kata_passthrough);
-constexpr unsigned machines = passthrough | bit(Operands::vm_vgpu);
-
-struct DeployLabel {
-  std::string_view key;
-  unsigned on;
-};
-constexpr std::array<DeployLabel, 17> deploy_labels{{
-    {label::deploy_driver, containers},
-    {"nvidia.com/gpu.deploy.gpu-feature-discovery", containers},
-    {"nvidia.com/gpu.deploy.container-toolkit", containers},
-    {"nvidia.com/gpu.deploy.device-plugin", containers},
-    {"nvidia.com/gpu.deploy.dcgm", containers},
-    {"nvidia.com/gpu.deploy.dcgm-exporter", containers},
-    {"nvidia.com/gpu.deploy.node-status-exporter", containers},
-    {"nvidia.com/gpu.deploy.operator-validator", containers},
-    {"nvidia.com/gpu.deploy.client", containers | machines},
-    {"nvidia.com/gpu.deploy.sandbox-device-plugin", bit(Operands::vm_passthrough) | bit(Operands::vm_vgpu)},
-    {"nvidia.com/gpu.deploy.kata-sandbox-device-plugin", bit(Operands::kata_passthrough)},
-    {"nvidia.com/gpu.deploy.sandbox-validator", machines},
-    {"nvidia.com/gpu.deploy.vfio-manager", passthrough},
-    {"nvidia.com/gpu.deploy.kata-manager", passthrough},
-    {"nvidia.com/gpu.deploy.cc-manager", machines},
-    {label::deploy_vgpu_manager, bit(Operands::vm_vgpu)},
-    {"nvidia.com/gpu.deploy.vgpu-device-manager", bit(Operands::vm_vgpu)},
-}};
 constexpr std::string_view deploy_mig_manager = "nvidia.com/gpu.deploy.mig-manager";
 
 bool is_mig_capable(const Labels& labels) {
@@ -74,34 +43,6 @@ bool may_run_another_pool(const NodeEdit& node, const NodeFacts& facts) {
 
 }  // namespace
 
-bool has_gpu_feature(const Labels& labels) {
-  return labels.is_true("feature.node.kubernetes.io/pci-10de.present") ||
-         labels.is_true("feature.node.kubernetes.io/pci-0302_10de.present") ||
-         labels.is_true("feature.node.kubernetes.io/pci-0300_10de.present");
-}
-
-Operands operands_of(const Labels& labels, const ClusterSettings& settings) {
-  if (!settings.sandbox_workloads) return Operands::container;
-  for (const std::string_view workload :
-       {labels.get(label::workload_config), std::string_view(settings.default_workload)}) {
-    if (workload == "container") return Operands::container;
-    if (workload == "vm-vgpu") return Operands::vm_vgpu;
-    if (workload == "vm-passthrough") return settings.kata ? Operands::kata_passthrough : Operands::vm_passthrough;
-  }
-  return Operands::container;
-}
-
-bool deploys(Operands operands, std::string_view deploy_label) {
-  return std::any_of(deploy_labels.begin(), deploy_labels.end(), [&](const DeployLabel& known) {
-    return (known.on & bit(operands)) != 0 && known.key == deploy_label;
-  });
-}
-
-std::string_view labelled_owner(const Labels& labels) {
-  const auto owner = labels.get(label::owner);
-  return owner.empty() ? labels.get(label::upstream_owner) : owner;
-}
-
 bool has_pool_labels(const NodeEdit& node, const Assignment& assignment) {
   return node.label(label::pool) == (assignment.pool ? assignment.pool->label : "") &&
          (assignment.owner_frozen || node.label(label::owner) == assignment.owner);
@@ -135,17 +76,18 @@ void label_operands(NodeEdit& node, const NodeFacts& facts) {
   if (gpu || labels.is_true(label::gpu_present)) node.set_label(label::gpu_present, gpu ? "true" : "false");
 
   const bool all_off = labels.get(label::deploy_operands) == "false";
-  const unsigned wanted = all_off ? 0 : bit(facts.assignment.operands);
+  const Operands wanted = all_off ? Operands::no_gpu : facts.assignment.operands;
   const bool spare_drivers = !all_off && may_run_another_pool(node, facts);
-  for (const auto& [key, on] : deploy_labels) {
-    if ((on & wanted) != 0) {
+  for (const DeployLabel& deploy : deploy_labels()) {
+    const std::string_view key = deploy.key;
+    if (deploy.is_for(wanted)) {
       // Any other value is someone's choice: "false", "pre-installed", or a pause by the driver manager.
       if (labels.get(key).empty()) node.set_label(key, "true");
     } else if (!spare_drivers || (key != label::deploy_driver && key != label::deploy_vgpu_manager)) {
       node.set_label(key, "");
     }
   }
-  if (wanted != containers) {
+  if (wanted != Operands::container) {
     node.set_label(deploy_mig_manager, "");
   } else if (!labels.has(deploy_mig_manager) && is_mig_capable(labels)) {
     node.set_label(deploy_mig_manager, "true");

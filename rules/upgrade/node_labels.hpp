@@ -2,21 +2,12 @@
 
 // Which labels a node should carry.
 
-#include "rules/model/cluster_settings.hpp"
+#include "rules/model/gpu_node.hpp"
 #include "rules/model/views.hpp"
 #include "rules/upgrade/node_edit.hpp"
 
 namespace gpufleet::rules {
 
-/// Whether Node Feature Discovery has found an NVIDIA device.
-bool has_gpu_feature(const Labels& labels);
-/// The operands of a GPU node.
-Operands operands_of(const Labels& labels, const ClusterSettings& settings);
-/// Whether such a node gets this deploy label.
-bool deploys(Operands operands, std::string_view deploy_label);
-
-/// The owner that a node's labels name.
-std::string_view labelled_owner(const Labels& labels);
 /// Whether the node has the owner and pool labels of its assignment.
 bool has_pool_labels(const NodeEdit& node, const Assignment& assignment);
 /// Gives it those labels, which ends any driver pod of another pool.

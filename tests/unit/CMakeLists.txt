@@ -6,6 +6,7 @@ function(unit_tests area)
 endfunction()
 
 unit_tests(rules rules)
+unit_tests(fleet rules)
 unit_tests(render kube rules)
 unit_tests(rollout rules)
 unit_tests(reports cli_common)

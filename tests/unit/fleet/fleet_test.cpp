@@ -82,21 +82,21 @@ class SmallFleet : public testing::Test {
   FleetChanges resolve() {
     FleetChanges changes = fleet.resolve();
     for (const auto& change : changes.nodes) nodes[change.facts.node->name] = change.facts;
-    for (const auto& plan : changes.drivers) drivers[plan.source->name] = plan;
-    for (const auto& plan : changes.pools) pools[plan->name] = plan;
+    for (const auto& findings : changes.drivers) drivers[findings.source->name] = findings;
+    for (const auto& change : changes.pools) pools[change->name] = change;
     for (const auto& name : changes.pools_gone) pools.erase(name);
     return changes;
   }
 
-  /// Applies creations and patches until none is planned.
+  /// Applies creations and patches until none is needed.
   void settle() {
     for (int turn = 0; turn < 10; ++turn) {
       resolve();
       bool wrote = false;
-      for (const auto& [name, plan] : pools) {
-        const DaemonSetWrite& write = plan->write;
+      for (const auto& [name, change] : pools) {
+        const DaemonSetWrite& write = change->write;
         if (write.body.is_null()) continue;
-        put_daemon_set(name, write.action == PoolAction::create ? write.body : plan->live->body.patch(write.body));
+        put_daemon_set(name, write.action == PoolAction::create ? write.body : change->live->body.patch(write.body));
         wrote = true;
       }
       if (!wrote) return;
@@ -160,7 +160,7 @@ TEST_F(SmallFleet, AnotherDriversChangeRendersNothingAgainButTheClusterPolicysHo
   EXPECT_THAT(to_text(pool_of("n").live->body), testing::HasSubstr("/other-root"));
 }
 
-TEST_F(SmallFleet, APoolHasNoTargetFromThePlanOfANewTemplateUntilItsWriterIsAtRest) {
+TEST_F(SmallFleet, APoolHasNoTargetFromTheNeedOfANewTemplateUntilItsWriterIsAtRest) {
   start();
   put_driver("main", {{"default", true}}, "2.0");
   resolve();
@@ -325,16 +325,17 @@ TEST_F(SmallFleet, NoDaemonSetIsCreatedThatWouldAdoptAPodOnANodeThatItDoesNotSel
 
 TEST_F(SmallFleet, ADriverIsReadyOnlyWhenEveryNodeHasSettledOnItsCurrentSpec) {
   start();
-  const DriverFindings& plan = drivers.at("main");
-  EXPECT_FALSE(driver_status(plan, {.view = samples::share(*plan.view)}))
+  const DriverFindings& findings = drivers.at("main");
+  EXPECT_FALSE(driver_status(findings, {.view = samples::share(*findings.view)}))
       << "a count made for another view is no answer";
-  EXPECT_EQ(driver_status(plan, {.view = plan.view, .counts = {.expected = 2, .settled = 1}})->state, "notReady");
-  const DriverStatus ready = *driver_status(plan, {.view = plan.view, .counts = {.expected = 2, .settled = 2}});
+  EXPECT_EQ(driver_status(findings, {.view = findings.view, .counts = {.expected = 2, .settled = 1}})->state,
+            "notReady");
+  const DriverStatus ready = *driver_status(findings, {.view = findings.view, .counts = {.expected = 2, .settled = 2}});
   EXPECT_EQ(ready.state, "ready");
 
   Json live = Json::object();
-  live.merge_patch(status_json(ready, *plan.source, {}, "operator", WallTime{}));
-  const Json later = status_json(ready, *plan.source, live, "operator", WallTime{std::chrono::hours(1)});
+  live.merge_patch(status_json(ready, *findings.source, {}, "operator", WallTime{}));
+  const Json later = status_json(ready, *findings.source, live, "operator", WallTime{std::chrono::hours(1)});
   EXPECT_TRUE(status_agrees(later, live));
   for (const char* dropped : {"nodes", "observedGeneration"}) live.erase(dropped);
   EXPECT_TRUE(status_agrees(later, live));

@@ -1,0 +1,82 @@
+#include "rules/driver/findings.hpp"
+
+#include <fmt/format.h>
+
+#include "base/check.hpp"
+
+namespace gpufleet::rules {
+namespace {
+
+constexpr const char* how_to_remove_drivers =
+    "spec.driver.enabled is false, so gpufleet manages no driver. Running drivers stay: to remove them, drain their "
+    "nodes and delete the driver DaemonSets";
+
+DriverFindings concluded(DriverFindings findings, const char* state, const char* reason, std::string message) {
+  findings.state = state;
+  findings.reason = reason;
+  findings.message = std::move(message);
+  return findings;
+}
+
+void warn_of_node_affinity(DriverFindings& findings, const Driver& driver) {
+  if (driver.has_node_affinity)
+    findings.warnings.emplace_back("spec.nodeAffinity: has no effect; use spec.nodeSelector");
+}
+
+}  // namespace
+
+DriverFindings findings_in_force(const ObjectPtr& source, const Driver& driver, const ServingDriver& serving) {
+  check(serving.view != nullptr, "a driver in force has a view");
+  DriverFindings findings{.source = source, .view = serving.view, .warnings = driver.warnings};
+  warn_of_node_affinity(findings, driver);
+  const PoolsOfDriver& pools = serving.pools;
+  if (!pools.awaited_daemon_set.empty()) {
+    findings.waiting =
+        fmt::format("waiting for DaemonSet {}{}", pools.awaited_daemon_set,
+                    pools.digest_pending ? ", which changes only when no node is restarting in place" : "");
+  }
+  if (!serving.conflict.empty())
+    return concluded(std::move(findings), "notReady", "ConflictingNodeSelector", serving.conflict);
+  const std::string& problem = serving.view->hold.empty() ? pools.problem : serving.view->hold;
+  if (!problem.empty()) return concluded(std::move(findings), "notReady", "ReconcileFailed", problem);
+  return findings;
+}
+
+DriverFindings findings_of_disabled_driver(const ObjectPtr& source, const Driver& driver, Mode mode,
+                                           const std::string& cluster_policy) {
+  DriverFindings findings{.source = source};
+  warn_of_node_affinity(findings, driver);
+  return concluded(std::move(findings), "disabled", "Reconciled",
+                   mode == Mode::disabled
+                       ? fmt::format("in ClusterPolicy {}, {}", cluster_policy, how_to_remove_drivers)
+                       : fmt::format("ClusterPolicy {} does not set spec.driver.useNvidiaDriverCRD", cluster_policy));
+}
+
+DriverFindings findings_of_cluster_policy(DriverFindings own, const ClusterOverview& cluster) {
+  if (cluster.mode == Mode::disabled) return concluded(std::move(own), "ready", "Reconciled", how_to_remove_drivers);
+  if (!cluster.conflict.empty()) return concluded(std::move(own), "notReady", "ReconcileFailed", cluster.conflict);
+  if (cluster.nodes.total == 0 && own.state.empty()) {
+    if (cluster.nodes.has_feature_labels)
+      return concluded(std::move(own), "ready", "NoGPUNodes", "no node has an NVIDIA GPU");
+    return concluded(std::move(own), "ready", "NFDLabelsMissing", "no node has the labels of Node Feature Discovery");
+  }
+  if (cluster.mode == Mode::cluster_policy) return own;
+
+  own.undecided = cluster.awaits_drivers;
+  if (!cluster.unready_drivers.empty()) {
+    return concluded(std::move(own), "notReady", "OperandNotReady",
+                     fmt::format("NVIDIADrivers not ready: {}", fmt::join(cluster.unready_drivers, ", ")));
+  }
+  return concluded(std::move(own), "ready", "Reconciled",
+                   cluster.nodes.unowned == 0
+                       ? "every NVIDIADriver is ready"
+                       : fmt::format("no NVIDIADriver matches {} of the GPU nodes; any driver on them stays",
+                                     cluster.nodes.unowned));
+}
+
+DriverFindings findings_of_ignored_policy(const ObjectPtr& source, const std::string& policy_in_force) {
+  return concluded({.source = source}, "ignored", "Reconciled",
+                   fmt::format("the older ClusterPolicy {} is in force", policy_in_force));
+}
+
+}  // namespace gpufleet::rules

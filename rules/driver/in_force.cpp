@@ -1,0 +1,50 @@
+#include "rules/driver/in_force.hpp"
+
+#include <algorithm>
+
+#include "base/fingerprint.hpp"
+#include "rules/driver/render/render.hpp"
+
+namespace gpufleet::rules {
+namespace {
+
+SpecHash spec_hash_of(const Driver& driver) {
+  std::string specs;
+  for (const auto& spec : {*driver.spec, *driver.vgpu_manager}) specs += spec ? spec_fingerprint(*spec) : "";
+  return SpecHash(fingerprint(specs));
+}
+
+std::string first_problem_of(const Driver& driver) {
+  if (!driver.selector_problem.empty()) return driver.selector_problem;
+  if (!driver.spec) return driver.spec.error().message();
+  if (!driver.vgpu_manager) return driver.vgpu_manager.error().message();
+  return driver.policy ? "" : driver.policy.error().message();
+}
+
+}  // namespace
+
+DriverInForce put_in_force(Driver driver, const DriverInForce* before) {
+  // While a spec cannot be read, the rollout of the last one is still the current one.
+  SpecHash spec_hash = before != nullptr ? before->spec_hash : SpecHash();
+  if (driver.spec && driver.vgpu_manager) {
+    const bool already_hashed = before != nullptr && *driver.spec && before->driver.spec == driver.spec;
+    if (!already_hashed) spec_hash = spec_hash_of(driver);
+  }
+  const bool can_claim = driver.selector_problem.empty();
+  std::string problem = first_problem_of(driver);
+  return {std::move(driver), std::move(spec_hash), can_claim, std::move(problem)};
+}
+
+std::optional<DriverIndex> find_driver(const DriversInForce& drivers, std::string_view id) {
+  const auto found = std::partition_point(drivers.begin(), drivers.end(),
+                                          [&](const DriverInForce& entry) { return entry.driver.id < id; });
+  if (found == drivers.end() || found->driver.id != id) return std::nullopt;
+  return static_cast<DriverIndex>(found - drivers.begin());
+}
+
+std::optional<DriverIndex> find_driver(const DriversInForce& drivers, std::string_view id, std::string_view uid) {
+  const auto found = find_driver(drivers, id);
+  return found && drivers[*found].driver.source->uid == uid ? found : std::nullopt;
+}
+
+}  // namespace gpufleet::rules

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+
+#include "base/check.hpp"
+
+namespace gpufleet::rules {
+
+/// How many there are of something.
+class Counter {
+ public:
+  /// The step is +1 or -1. Returns whether the first came or the last went.
+  bool add(int step) {
+    count_ += step;
+    check(count_ >= 0, "a count is never below zero");
+    return count_ == (step > 0 ? 1 : 0);
+  }
+  std::int64_t count() const { return count_; }
+  bool any() const { return count_ > 0; }
+
+ private:
+  std::int64_t count_ = 0;
+};
+
+/// A Counter for each key.
+template <class Key>
+class Counters {
+ public:
+  bool add(const Key& key, int step) {
+    const auto place = counters_.try_emplace(key).first;
+    const bool came_or_went = place->second.add(step);
+    if (!place->second.any()) counters_.erase(place);
+    return came_or_went;
+  }
+  bool any(const Key& key) const { return counters_.contains(key); }
+  /// Only those above zero.
+  const std::map<Key, Counter>& all() const { return counters_; }
+
+ private:
+  std::map<Key, Counter> counters_;
+};
+
+}  // namespace gpufleet::rules

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <tuple>
+
+#include "rules/model/counters.hpp"
+#include "rules/model/pool_directory.hpp"
+
+namespace gpufleet::rules {
+
+/// A driver pod with no DaemonSet.
+struct Orphan {
+  std::string app;         // its own label
+  std::string pool_label;  // its node's
+  bool operator<(const Orphan& other) const {
+    return std::tie(app, pool_label) < std::tie(other.app, other.pool_label);
+  }
+};
+
+/// What the nodes tell the pools. Pools ask only whether a count is zero, so most node events do not concern them.
+struct PoolUsage {
+  Counters<PoolId> routed_nodes;
+  Counters<PoolId> nodes_awaiting_labels;  // those that are about to get the pool's labels
+  Counters<std::string> labelled_nodes;    // by pool label
+  Counters<std::string> driver_pods;       // by the name of their DaemonSet
+  Counters<Orphan> orphans;
+  Counter nodes_labelled_with_owner;  // with the NVIDIADriver that they are routed to
+};
+
+}  // namespace gpufleet::rules

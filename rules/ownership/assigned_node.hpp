@@ -1,0 +1,14 @@
+#pragma once
+
+#include "rules/model/views.hpp"
+
+namespace gpufleet::rules {
+
+/// A node that has changed, or whose pods or assignment have.
+struct AssignedNode {
+  NodeFacts facts;
+  bool reassigned = false;
+  DriverViewPtr former_driver;  // set if reassigned
+};
+
+}  // namespace gpufleet::rules

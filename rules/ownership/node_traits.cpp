@@ -1,0 +1,57 @@
+#include "rules/ownership/node_traits.hpp"
+
+#include <algorithm>
+
+#include "rules/model/gpu_node.hpp"
+#include "rules/model/names.hpp"
+#include "rules/operands/deploy_labels.hpp"
+
+namespace gpufleet::rules {
+namespace {
+
+bool is_scheduled_driver(const PodPtr& pod) {
+  return pod->role == Pod::Role::driver && pod->scheduled;
+}
+
+/// Feature labels vanish for a while when Node Feature Discovery restarts. That must not take a driver away.
+bool features_are_missing(const NodeTraits& traits, const std::vector<PodPtr>& pods) {
+  if (traits.has_gpu_feature && traits.has_system_labels) return false;
+  const bool upgrading = in_flight(traits.state) && traits.state != UpgradeState::failed;
+  if (upgrading && traits.was_gpu) return true;
+  if (!traits.has_system_labels) return has_driver_pod(pods) || !traits.pool_label.empty();
+  // Only the GPU's label is gone. That is believed unless the driver works.
+  return std::any_of(pods.begin(), pods.end(),
+                     [](const PodPtr& pod) { return is_scheduled_driver(pod) && pod->ready; });
+}
+
+}  // namespace
+
+NodeTraits read_traits(const Node& node, std::set<Platform>& platforms) {
+  Platform platform = Platform::of_node(node.labels);
+  const bool has_system_labels = platform.known();
+  if (!has_system_labels) platform = Platform::from_text(node.annotations.get(annotation::platform));
+  const UpgradeState state = node.upgrade_state();
+  return {.owner_label = std::string(labelled_owner(node.labels)),
+          .pool_label = std::string(node.labels.get(label::pool)),
+          .platform = &*platforms.insert(std::move(platform)).first,
+          .record = in_flight(state) ? node.annotations.upgrade_record() : nullptr,
+          .state = state,
+          .has_primary_owner = node.labels.has(label::owner),
+          .has_gpu_feature = has_gpu_feature(node.labels),
+          .has_system_labels = has_system_labels,
+          .was_gpu = node.labels.is_true(label::gpu_present)};
+}
+
+Classification classify(const NodeFacts& node, const NodeTraits& traits, const ClusterSettings& settings,
+                        const Claims& claims) {
+  const bool features_missing = features_are_missing(traits, node.pods);
+  if (!traits.has_gpu_feature && !features_missing) return {};
+  const Labels& labels = node.node->labels;
+  return {claims.claim(labels), operands_of(labels, settings), features_missing};
+}
+
+bool has_driver_pod(const std::vector<PodPtr>& pods) {
+  return std::any_of(pods.begin(), pods.end(), is_scheduled_driver);
+}
+
+}  // namespace gpufleet::rules

@@ -1,0 +1,229 @@
+#include "rules/ownership/nodes.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/check.hpp"
+#include "rules/model/gpu_node.hpp"
+#include "rules/model/names.hpp"
+
+namespace gpufleet::rules {
+namespace {
+
+Assignment assignment_of(const Route& route, Operands operands, bool has_validator, const RoutingInputs& inputs,
+                         const std::vector<DriverViewPtr>& driver_views) {
+  const auto view_of_pool = [&](std::optional<PoolId> pool) {
+    check(!pool || inputs.pools[*pool].view != nullptr, "a pool on a node's route has a view");
+    return pool ? inputs.pools[*pool].view : nullptr;
+  };
+  const auto view_of_driver = [&](std::optional<DriverIndex> driver) {
+    return driver ? driver_views.at(*driver) : nullptr;
+  };
+  return {.operands = operands,
+          .leave_unchanged = route.leave_unchanged,
+          .owner = route.owned ? inputs.drivers[*route.driver].driver.id : "",
+          .pool = view_of_pool(route.pool),
+          .pool_problem = route.pool_problem,
+          .running = view_of_pool(route.running),
+          .driver = view_of_driver(route.driver),
+          .slot_owner = view_of_driver(route.slot_owner),
+          .moves_frozen = inputs.frozen(),
+          .owner_frozen = route.owner_frozen,
+          .has_validator = has_validator};
+}
+
+}  // namespace
+
+template <class Visit>
+void Nodes::for_each(Scope scope, Visit visit) {
+  if (scope == Scope::all) {
+    for (auto& [name, entry] : entries_) visit(name, entry);
+  } else {
+    for (const std::string& name : changed_names_) visit(name, entries_.at(name));
+  }
+}
+
+Nodes::Entry& Nodes::entry_to_change(const std::string& name) {
+  changed_names_.insert(name);
+  return entries_[name];
+}
+
+void Nodes::apply(const NodePtr& node, bool gone) {
+  Entry& entry = entry_to_change(node->name);
+  const NodePtr before = entry.facts.node;
+  const bool same_node = before && before->uid == node->uid;
+  if (gone && !same_node) return;
+  count_labels_and_pods(entry, -1);
+  if (before && (gone || !same_node)) {
+    if (entry.reported) gone_.push_back(before);
+    recount(entry, {});
+    entry = Entry{.facts = {.pods = std::move(entry.facts.pods)}};
+  }
+  if (!gone) {
+    entry.facts.node = node;
+    entry.traits = read_traits(*node, platforms_);
+    entry.has_validator.reset();
+  }
+  count_labels_and_pods(entry, +1);
+  entry.changed = true;
+}
+
+void Nodes::apply(const PodPtr& pod, bool gone) {
+  if (pod->node.empty()) return;
+  Entry& entry = entry_to_change(pod->node);
+  count_labels_and_pods(entry, -1);
+  std::erase_if(entry.facts.pods, [&](const PodPtr& known) { return known->uid == pod->uid; });
+  if (!gone) entry.facts.pods.push_back(pod);
+  count_labels_and_pods(entry, +1);
+  entry.changed = true;
+}
+
+void Nodes::apply_daemon_set(const Object& daemon_set, bool gone) {
+  validators_changed_ |= validators_.erase(daemon_set.name) > 0;
+  if (gone || !ValidatorSet::is_one(daemon_set)) return;
+  validators_.emplace(daemon_set.name, ValidatorSet(daemon_set));
+  validators_changed_ = true;
+}
+
+void Nodes::count_labels_and_pods(const Entry& entry, int step) {
+  const NodeTraits& traits = entry.traits;
+  if (const NodePtr& node = entry.facts.node) {
+    if (!traits.pool_label.empty()) recount_.pool_usage |= usage_.labelled_nodes.add(traits.pool_label, step);
+    if ((traits.has_gpu_feature || traits.was_gpu) && !node->runtime.empty()) runtimes_.add(node->runtime, step);
+  }
+  for (const PodPtr& pod : entry.facts.pods) {
+    if (pod->role != Pod::Role::driver) continue;
+    if (!pod->daemon_set.empty()) {
+      recount_.pool_usage |= usage_.driver_pods.add(pod->daemon_set, step);
+    } else if (!pod->deleting) {
+      recount_.pool_usage |= usage_.orphans.add({pod->app, traits.pool_label}, step);
+    }
+  }
+}
+
+void Nodes::count_route(const CountedAs& counted_as, int step) {
+  if (counted_as.routed_to) recount_.pool_usage |= usage_.routed_nodes.add(*counted_as.routed_to, step);
+  if (counted_as.awaits_labels_of)
+    recount_.pool_usage |= usage_.nodes_awaiting_labels.add(*counted_as.awaits_labels_of, step);
+  if (counted_as.labelled_with_owner) recount_.pool_usage |= usage_.nodes_labelled_with_owner.add(step);
+  if (counted_as.gpu) recount_.gpu_nodes |= gpu_nodes_.add(step);
+  if (counted_as.has_feature_labels) recount_.gpu_nodes |= nodes_with_features_.add(step);
+  if (counted_as.unowned) unowned_nodes_.add(step);
+}
+
+void Nodes::recount(Entry& entry, const CountedAs& now) {
+  if (entry.counted_as == now) return;
+  // Adding first keeps a count that stays from passing through zero.
+  count_route(now, +1);
+  count_route(entry.counted_as, -1);
+  recount_.gpu_nodes |= entry.counted_as.unowned != now.unowned;
+  entry.counted_as = now;
+}
+
+bool Nodes::classify(Scope scope, const ClusterSettings& settings, Claims& claims) {
+  bool conflict_may_differ = false;
+  for_each(scope, [&](const std::string& name, Entry& entry) {
+    if (entry.facts.node) entry.kind = rules::classify(entry.facts, entry.traits, settings, claims);
+    conflict_may_differ |= claims.record(name, entry.kind.claim);
+  });
+  return conflict_may_differ;
+}
+
+Nodes::Recount Nodes::route(Scope scope, const RoutingInputs& inputs, const AskPools& ask_pools) {
+  for_each(scope, [&](const std::string&, Entry& entry) {
+    if (!entry.facts.node) return;
+    const NodeToRoute node{entry.traits, entry.kind, entry.facts.pods};
+    const OwnerChoice owner = choose_owner(node, inputs);
+    const auto request = pool_request(node, owner, inputs.mode);
+    entry.route = choose_route(node, owner, request ? &ask_pools(*request) : nullptr, inputs);
+
+    const Route& chosen = entry.route;
+    recount(entry, {.routed_to = chosen.pool ? chosen.pool : chosen.standby_pool,
+                    .awaits_labels_of = awaited_labels(node, chosen, inputs.pools),
+                    .gpu = entry.kind.is_gpu(),
+                    .unowned = entry.kind.is_gpu() && inputs.mode == Mode::nvidia_driver && !chosen.owned,
+                    .labelled_with_owner =
+                        chosen.owned && entry.traits.owner_label == inputs.drivers[*chosen.driver].driver.id,
+                    .has_feature_labels = entry.traits.has_system_labels || entry.traits.has_gpu_feature});
+  });
+  check(unowned_nodes_.count() <= gpu_nodes_.count(), "only GPU nodes count as unowned");
+  return std::exchange(recount_, {});
+}
+
+bool Nodes::has_validator(Entry& entry) const {
+  if (!entry.has_validator || validators_changed_) {
+    entry.has_validator = std::any_of(validators_.begin(), validators_.end(), [&](const auto& validator) {
+      return validator.second.selects(entry.facts.node->labels);
+    });
+  }
+  return *entry.has_validator;
+}
+
+Nodes::Assigned Nodes::assign(Scope scope, const RoutingInputs& inputs,
+                              const std::vector<DriverViewPtr>& driver_views) {
+  ++epoch_;
+  Assigned assigned{.gone = std::exchange(gone_, {})};
+  for_each(validators_changed_ ? Scope::all : scope, [&](const std::string&, Entry& entry) {
+    // A node that was reported once is reported for good, so that whoever removes its labels sees them gone.
+    const bool concerns_us = entry.reported || entry.kind.is_gpu() || entry.traits.has_our_labels();
+    if (!concerns_us) return;
+    Assignment assignment = assignment_of(entry.route, entry.kind.operands, has_validator(entry), inputs, driver_views);
+    const bool reassigned = !entry.reported || assignment != entry.facts.assignment;
+    if (!reassigned && !entry.changed) return;
+    DriverViewPtr former_driver;
+    if (reassigned) {
+      former_driver = std::exchange(entry.facts.assignment, std::move(assignment)).driver;
+      entry.facts.epoch = epoch_;
+    }
+    entry.changed = false;
+    entry.reported = true;
+    check(entry.facts.node != nullptr, "a node that is gone gets no assignment");
+    assigned.changed.push_back({entry.facts, reassigned, std::move(former_driver)});
+  });
+  validators_changed_ = false;
+
+  for (const std::string& name : std::exchange(changed_names_, {})) {
+    const NodeFacts& facts = entries_.at(name).facts;
+    if (!facts.node && facts.pods.empty()) entries_.erase(name);
+  }
+  return assigned;
+}
+
+std::string Nodes::container_runtime() const {
+  const auto& runtimes = runtimes_.all();
+  return runtimes.empty() || runtimes.contains("containerd") ? "containerd" : runtimes.begin()->first;
+}
+
+Claims::Claim Nodes::claim_of(const std::string& node) const {
+  const auto found = entries_.find(node);
+  return found != entries_.end() ? found->second.kind.claim : Claims::Claim{};
+}
+
+bool Nodes::all_run(const Target& target, PoolId pool, const std::string& daemon_set) const {
+  bool works_somewhere = false;
+  for (const auto& [name, entry] : entries_) {
+    if (entry.route.pool != pool) continue;
+    const Node& node = *entry.facts.node;
+    if (!node.ready || node.labels.is_true(label::upgrade_skip)) continue;
+    const PodPtr pod = driver_pod(entry.facts.pods, daemon_set);
+    const bool has_pod = pod && pod->daemon_set == daemon_set;
+    if (has_pod && !target.current.contains(pod->revision_hash)) return false;
+    if (has_pod && entry.traits.state == UpgradeState::failed) return false;
+    const bool works = has_pod && pod->ready;
+    if (!works && in_flight(entry.traits.state)) return false;
+    works_somewhere |= works;
+  }
+  return works_somewhere;
+}
+
+std::vector<takeover::PodUnderName> Nodes::pods_under_name(const std::string& daemon_set) const {
+  std::vector<takeover::PodUnderName> pods;
+  for (const auto& [name, entry] : entries_) {
+    if (!entry.facts.node || !entry.traits.platform->known()) continue;
+    if (PodPtr pod = takeover::pod_under_name(entry.facts.pods, daemon_set))
+      pods.push_back({std::move(pod), entry.traits.platform});
+  }
+  return pods;
+}
+
+}  // namespace gpufleet::rules

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <functional>
+
+#include "rules/driver/findings.hpp"
+#include "rules/model/pool_usage.hpp"
+#include "rules/operands/validator.hpp"
+#include "rules/ownership/assigned_node.hpp"
+#include "rules/ownership/routing.hpp"
+#include "rules/takeover/plain_name.hpp"
+
+namespace gpufleet::rules {
+
+/// Every node with its pods, its route and its assignment, and the counts over them.
+/// After any updates, call `classify`, `route` and `assign`, in that order.
+class Nodes {
+ public:
+  /// Which nodes a step works on: those that have changed since the last `assign`, or all.
+  enum class Scope { changed, all };
+  using AskPools = std::function<const PoolOffer&(const PoolRequest&)>;
+
+  /// What has changed since the last `route`.
+  struct Recount {
+    bool pool_usage = false;  // one of its counts has left or reached zero
+    bool gpu_nodes = false;   // as far as a status shows them
+  };
+  struct Assigned {
+    std::vector<AssignedNode> changed;  // in name order
+    std::vector<NodePtr> gone;
+  };
+
+  void apply(const NodePtr& node, bool gone);
+  void apply(const PodPtr& pod, bool gone);
+  /// Keeps those of validators, and ignores all others.
+  void apply_daemon_set(const Object& daemon_set, bool gone);
+
+  /// Records each node's claim. Returns whether the conflict may have changed.
+  bool classify(Scope scope, const ClusterSettings& settings, Claims& claims);
+  Recount route(Scope scope, const RoutingInputs& inputs, const AskPools& ask_pools);
+  /// Turns routes into assignments. `driver_views` has one for each driver in force.
+  Assigned assign(Scope scope, const RoutingInputs& inputs, const std::vector<DriverViewPtr>& driver_views);
+
+  const PoolUsage& pool_usage() const { return usage_; }
+  GpuNodeCounts gpu_nodes() const { return {gpu_nodes_.count(), unowned_nodes_.count(), nodes_with_features_.any()}; }
+  /// As RenderContext::runtime.
+  std::string container_runtime() const;
+  Claims::Claim claim_of(const std::string& node) const;
+
+  // Each of these is a pass over all nodes.
+  /// Whether the pool's nodes have proven the template: it works on one, and none runs another or has failed on it.
+  bool all_run(const Target& target, PoolId pool, const std::string& daemon_set) const;
+  std::vector<takeover::PodUnderName> pods_under_name(const std::string& daemon_set) const;
+
+ private:
+  /// What one node's route adds to the counts.
+  struct CountedAs {
+    std::optional<PoolId> routed_to;
+    std::optional<PoolId> awaits_labels_of;
+    bool gpu = false;
+    bool unowned = false;
+    bool labelled_with_owner = false;
+    bool has_feature_labels = false;
+    bool operator==(const CountedAs&) const = default;
+  };
+
+  struct Entry {
+    NodeFacts facts;  // its node is null if only pods are known
+    NodeTraits traits;
+    Classification kind;
+    Route route;
+    CountedAs counted_as;
+    std::optional<bool> has_validator;  // unset until it is needed
+    bool changed = false;               // since the last `assign`
+    bool reported = false;              // `assign` has returned it before
+  };
+
+  template <class Visit>
+  void for_each(Scope scope, Visit visit);
+  Entry& entry_to_change(const std::string& name);
+  void count_labels_and_pods(const Entry& entry, int step);
+  void count_route(const CountedAs& counted_as, int step);
+  void recount(Entry& entry, const CountedAs& now);
+  bool has_validator(Entry& entry) const;
+
+  std::map<std::string, Entry> entries_;
+  std::set<Platform> platforms_;
+  std::map<std::string, ValidatorSet> validators_;
+  std::uint64_t epoch_ = 0;
+
+  PoolUsage usage_;
+  Counters<std::string> runtimes_;
+  Counter gpu_nodes_;
+  Counter unowned_nodes_;
+  Counter nodes_with_features_;
+
+  // What has changed, until the step that acts on it.
+  std::set<std::string> changed_names_;
+  std::vector<NodePtr> gone_;
+  Recount recount_;
+  bool validators_changed_ = false;
+};
+
+}  // namespace gpufleet::rules

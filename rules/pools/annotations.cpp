@@ -1,0 +1,54 @@
+#include "rules/pools/annotations.hpp"
+
+#include <fmt/format.h>
+
+#include <charconv>
+
+#include "rules/model/names.hpp"
+
+namespace gpufleet::rules {
+namespace {
+
+constexpr std::string_view generation_prefix = "generation ";
+
+}  // namespace
+
+AppliedTemplate AppliedTemplate::parse(std::string_view stored) {
+  if (stored.empty()) return {};
+  if (stored.starts_with(generation_prefix)) {
+    UnconfirmedWrite write;
+    std::from_chars(stored.data() + generation_prefix.size(), stored.data() + stored.size(), write.generation);
+    if (AppliedTemplate{write}.text() == stored) return {write};
+  }
+  // Any other text is the hash of no template, so it reads as an edit by someone else.
+  return {TemplateHash(stored)};
+}
+
+std::string AppliedTemplate::text() const {
+  if (const auto* write = std::get_if<UnconfirmedWrite>(&value))
+    return fmt::format("{}{}", generation_prefix, write->generation);
+  const auto* hash = std::get_if<TemplateHash>(&value);
+  return hash != nullptr ? hash->text() : "";
+}
+
+ProvenTemplate ProvenTemplate::parse(std::string_view stored) {
+  const std::size_t last = stored.rfind('@');
+  if (last == std::string_view::npos) return {TemplateHash(stored), {}};
+  return {TemplateHash(stored.substr(0, stored.find('@'))), SpecHash(stored.substr(last + 1))};
+}
+
+std::string ProvenTemplate::text() const {
+  return fmt::format("{}@{}", template_hash.text(), replaced_by.text());
+}
+
+DaemonSetAnnotations DaemonSetAnnotations::of(const Json& daemon_set) {
+  const auto stored = [&](const char* key) { return text_at(daemon_set, {"metadata", "annotations", key}); };
+  return {.inputs = InputsHash(stored(annotation::inputs)),
+          .rendered = TemplateHash(stored(annotation::rendered)),
+          .applied = AppliedTemplate::parse(stored(annotation::applied)),
+          .proven = ProvenTemplate::parse(stored(annotation::proven)),
+          .rolled_back = SpecHash(stored(annotation::rolled_back)),
+          .driver_uid = stored(annotation::driver_uid)};
+}
+
+}  // namespace gpufleet::rules

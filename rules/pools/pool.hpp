@@ -1,0 +1,50 @@
+#pragma once
+
+// For one pool: the write that it needs next, and what its nodes are told of it.
+
+#include <functional>
+
+#include "rules/driver/in_force.hpp"
+#include "rules/pools/writes.hpp"
+
+namespace gpufleet::rules {
+
+/// How far one of the ClusterPolicy's DaemonSets is on the way to NVIDIADriver mode, where it is deleted but its pods
+/// stay.
+enum class Orphaning { not_needed, pending, due };
+
+struct PoolFacts {
+  std::string name;
+  std::string label;
+  Platform key;
+  const DriverDaemonSet* live = nullptr;
+  Revisions revisions;
+  // Both are null unless a driver has offered the pool to a node.
+  const DriverInForce* driver = nullptr;
+  const DriverSpec* spec = nullptr;
+
+  bool disabled = false;  // the ClusterPolicy has turned drivers off
+  bool held = false;      // its driver is in a conflict, or has a bad spec
+  bool writing = false;   // a write of its template may be under way
+  Orphaning orphaning = Orphaning::not_needed;
+
+  bool has_routed_nodes = false;
+  bool has_labels_or_pods = false;  // some node still has its label or its pod
+  bool would_delete_an_orphan = false;
+};
+
+struct NextWrite {
+  DaemonSetWrite write;
+  std::string problem;  // why the write that it needs cannot be made
+};
+
+/// The two functions are costly, and are called only if their answers matter.
+NextWrite next_write(const PoolFacts& pool, const std::function<Result<DesiredDaemonSet>()>& render_pool,
+                     const std::function<bool(const Target&)>& all_nodes_run);
+
+PoolView pool_view(const PoolFacts& pool, const NextWrite& next);
+
+/// Whether the DaemonSet has been rolled back from the spec that the driver has now.
+bool is_rolled_back(const DriverDaemonSet& live, const DriverInForce& driver);
+
+}  // namespace gpufleet::rules

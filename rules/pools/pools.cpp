@@ -1,0 +1,331 @@
+#include "rules/pools/pools.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/check.hpp"
+#include "rules/model/names.hpp"
+#include "rules/takeover/daemon_set.hpp"
+
+namespace gpufleet::rules {
+namespace {
+
+bool is_read_by_rendering(const kube::Resource& kind) {
+  return kind == kube::config_maps || kind == kube::secrets || kind == kube::cluster_versions ||
+         kind == kube::image_streams || kind == kube::proxies;
+}
+
+}  // namespace
+
+Pools::Pools(std::string operator_namespace, std::string manager_image)
+    : context_{.operator_namespace = std::move(operator_namespace), .manager_image = std::move(manager_image)} {}
+
+// What comes in.
+
+void Pools::apply(const ObjectPtr& object, bool gone) {
+  if (object->kind == kube::daemon_sets) {
+    apply_daemon_set(object, gone);
+  } else if (object->kind == kube::controller_revisions) {
+    revisions_.erase(object->name);
+    if (!gone) revisions_.emplace(object->name, ControllerRevision(*object));
+    needs_update_ = true;
+  } else if (is_read_by_rendering(object->kind)) {
+    context_.objects.erase({object->kind, object->name});
+    if (!gone) context_.objects[{object->kind, object->name}] = object;
+    forget_renderings();
+  }
+}
+
+void Pools::apply_daemon_set(const ObjectPtr& object, bool gone) {
+  const bool managed = !gone && DriverDaemonSet::is_managed(*object);
+  if (!managed && !directory_.named(object->name)) return;
+  const PoolId id = find_or_add(object->name);
+  pools_.at(id).live = managed ? std::optional<DriverDaemonSet>(object) : std::nullopt;
+  update_directory(id);
+  needs_update_ = true;
+}
+
+void Pools::set_container_runtime(const std::string& runtime) {
+  if (context_.runtime == runtime) return;
+  context_.runtime = runtime;
+  forget_renderings();
+}
+
+void Pools::forget_renderings() {
+  for (auto& [id, pool] : pools_) pool.desired.reset();
+  needs_update_ = true;
+}
+
+void Pools::set_drivers(DriversInForce drivers) {
+  const DriversInForce earlier = std::exchange(drivers_, std::move(drivers));
+  const std::vector<DriverState> earlier_states = std::exchange(driver_states_, {});
+  for (const DriverInForce& entry : drivers_) {
+    const auto before = find_driver(earlier, entry.driver.id, entry.driver.source->uid);
+    const bool still_abandoned = before && earlier_states[*before].abandoned == entry.spec_hash;
+    driver_states_.push_back({.abandoned = still_abandoned ? entry.spec_hash : SpecHash()});
+  }
+  for (auto& [id, pool] : pools_) {
+    pool.wanted_by.reset();
+    update_directory(id);
+  }
+  plain_name_systems_.clear();
+  directory_changed_ = needs_update_ = true;
+}
+
+void Pools::roll_back(const std::string& driver, const SpecHash& spec_hash) {
+  if (const auto index = find_driver(drivers_, driver)) {
+    needs_update_ |= std::exchange(driver_states_[*index].abandoned, spec_hash) != spec_hash;
+  }
+}
+
+void Pools::set_writing(const std::string& name, bool writing) {
+  if (const auto id = directory_.named(name))
+    needs_update_ |= std::exchange(pools_.at(*id).writing, writing) != writing;
+}
+
+void Pools::set_refusal(const std::string& name, const DaemonSetWrite& write, const std::string& cause) {
+  if (const auto id = directory_.named(name)) {
+    pools_.at(*id).refused_write = write;
+    pools_.at(*id).refusal = cause;
+    needs_update_ = true;
+  }
+}
+
+// The directory, and the offers to nodes.
+
+PoolId Pools::find_or_add(const std::string& name) {
+  if (const auto known = directory_.named(name)) return *known;
+  const PoolId id = directory_.add(name, pool_label(name));
+  check(pools_.try_emplace(id).second, "a new pool's number is free");
+  return id;
+}
+
+const DriverDaemonSet* Pools::daemon_set_named(const std::string& name) const {
+  const auto id = directory_.named(name);
+  return id && pools_.at(*id).live ? &*pools_.at(*id).live : nullptr;
+}
+
+void Pools::update_directory(PoolId id) {
+  const Pool& pool = pools_.at(id);
+  std::optional<DaemonSetTraits> traits;
+  std::optional<DriverIndex> driver = pool.wanted_by;
+  if (pool.live) {
+    const DaemonSetTraits& live = *pool.live;
+    traits = live;
+    if (!driver)
+      driver = find_driver(drivers_, live.of_cluster_policy ? cluster_policy_driver : live.owner, live.controller_uid);
+  }
+  PoolDirectory::Entry& entry = directory_[id];
+  // Routing asks for a pool's driver only if the pool has a DaemonSet.
+  directory_changed_ |= entry.daemon_set != traits || (traits && entry.driver != driver);
+  entry.daemon_set = std::move(traits);
+  entry.driver = driver;
+}
+
+bool Pools::take_directory_change() {
+  return std::exchange(directory_changed_, false);
+}
+
+const PoolOffer& Pools::offer(const PoolRequest& request, const NodesOfPools& nodes) {
+  auto& offers = driver_states_.at(request.driver).offers;
+  const auto [place, added] = offers.try_emplace({request.platform, request.vgpu_manager});
+  if (added) place->second = make_offer(request, nodes);
+  return place->second;
+}
+
+PoolOffer Pools::make_offer(const PoolRequest& request, const NodesOfPools& nodes) {
+  const Driver& driver = drivers_[request.driver].driver;
+  const auto& section = request.vgpu_manager ? driver.vgpu_manager : driver.spec;
+  if (!section) return failure(section.error());
+  const std::shared_ptr<const DriverSpec>& spec = *section;
+  if (!spec) return std::optional<OfferedPool>();
+  const auto key = pool_key(*spec, *request.platform, context_);
+  if (!key) return failure(key.error());
+
+  const PoolId id = find_or_add(choose_name(*spec, *key, nodes));
+  Pool& pool = pools_.at(id);
+  if (pool.spec != spec || pool.key != *key) pool.desired.reset();
+  pool.wanted_by = request.driver;
+  pool.spec = spec;
+  pool.key = *key;
+  update_directory(id);
+  needs_update_ = true;
+  return std::optional(OfferedPool{id, deploy_label(*spec)});
+}
+
+/// Each pool has a name of its own, but one of the ClusterPolicy's takes upstream's plain name instead.
+std::string Pools::choose_name(const DriverSpec& spec, const Platform& key, const NodesOfPools& nodes) {
+  std::string own = daemon_set_name(spec, key);
+  const std::string plain = first_pool_name(spec, key);
+  if (plain.empty()) return own;
+  if (daemon_set_named(own) != nullptr || nodes.usage.labelled_nodes.any(pool_label(own))) return own;
+
+  const bool with_kernel = !key.kernel.empty();
+  const std::string asking = takeover::system_name(key, with_kernel);
+  std::string& system = plain_name_systems_[plain];
+  if (system.empty()) {
+    const DriverDaemonSet* live = daemon_set_named(plain);
+    if (live != nullptr && live->platform) {
+      system = takeover::system_name(*live->platform, with_kernel);
+    } else {
+      const auto image = live != nullptr ? std::optional(live->facts.image) : std::nullopt;
+      system = takeover::system_served(nodes.pods_under_name(plain), image, with_kernel);
+    }
+  }
+  if (system.empty()) system = asking;
+  return system == asking ? plain : own;
+}
+
+// Writes and views.
+
+Orphaning Pools::orphaning_of(const Pool& pool, const Inputs& inputs, const PoolUsage& usage) const {
+  if (inputs.mode != Mode::nvidia_driver || inputs.cluster_policy_uid.empty()) return Orphaning::not_needed;
+  if (!pool.live || pool.live->controller_uid != inputs.cluster_policy_uid) return Orphaning::not_needed;
+  // Upstream's precompiled DaemonSets share a selector, so one would adopt and delete the orphans of another.
+  // Their nodes move as they would between any two pools.
+  const auto with_same_selector = std::count_if(pools_.begin(), pools_.end(), [&](const auto& other) {
+    return other.second.live && other.second.live->app == pool.live->app;
+  });
+  if (with_same_selector > 1) return Orphaning::not_needed;
+  return usage.nodes_labelled_with_owner.any() && !inputs.owners_frozen ? Orphaning::due : Orphaning::pending;
+}
+
+PoolFacts Pools::facts_of(PoolId id, const Inputs& inputs, const PoolUsage& usage) const {
+  const PoolDirectory::Entry& entry = directory_[id];
+  const Pool& pool = pools_.at(id);
+  PoolFacts facts{.name = entry.name,
+                  .label = entry.label,
+                  .key = pool.key,
+                  .disabled = inputs.mode == Mode::disabled,
+                  .writing = pool.writing,
+                  .orphaning = orphaning_of(pool, inputs, usage),
+                  .has_routed_nodes = usage.routed_nodes.any(id),
+                  .has_labels_or_pods = usage.labelled_nodes.any(entry.label) || usage.driver_pods.any(entry.name),
+                  .would_delete_an_orphan = takeover::would_delete_an_orphan(usage.orphans, entry.label)};
+  if (pool.live) {
+    facts.live = &*pool.live;
+    for (const auto& [name, revision] : revisions_) {
+      if (revision.daemon_set_uid == pool.live->uid) facts.revisions.push_back(&revision);
+    }
+  }
+  if (pool.wanted_by) {
+    facts.driver = &drivers_.at(*pool.wanted_by);
+    facts.spec = pool.spec.get();
+  }
+  if (entry.driver) {
+    const DriverInForce& driver = drivers_.at(*entry.driver);
+    facts.held = !driver.problem.empty() || inputs.drivers_in_conflict.contains(driver.driver.id);
+  }
+  return facts;
+}
+
+Result<DesiredDaemonSet> Pools::desired_of(PoolId id) {
+  Pool& pool = pools_.at(id);
+  check(pool.wanted_by.has_value(), "only a pool that a driver wants is rendered");
+  const DriverInForce& driver = drivers_[*pool.wanted_by];
+  if (!pool.desired) {
+    pool.desired = render(*pool.spec, pool.key, directory_[id].name, context_).map([&](Rendered&& rendered) {
+      TemplateFacts facts = template_facts(at(rendered.daemon_set, {"spec", "template"}));
+      return DesiredDaemonSet{std::make_shared<const Rendered>(std::move(rendered)), std::move(facts),
+                              driver.driver.source->uid, driver.spec_hash};
+    });
+  }
+  auto desired = *pool.desired;
+  if (desired) desired->roll_back = driver_states_[*pool.wanted_by].abandoned == desired->spec_hash;
+  return desired;
+}
+
+void Pools::update_pool(PoolId id, const Inputs& inputs, const NodesOfPools& nodes, Changes& changes) {
+  Pool& pool = pools_.at(id);
+  const PoolFacts facts = facts_of(id, inputs, nodes.usage);
+  pool.has_routed_nodes = facts.has_routed_nodes;
+  NextWrite next = next_write(
+      facts, [&] { return desired_of(id); },
+      [&](const Target& target) { return nodes.all_run(target, id, facts.name); });
+  if (!pool.refusal.empty() && next.write == pool.refused_write) {
+    next.write = DaemonSetWrite();
+    next.problem = pool.refusal;
+  }
+
+  PoolViewPtr& last_view = directory_[id].view;
+  if (PoolView view = pool_view(facts, next); !last_view || *last_view != view) {
+    last_view = std::make_shared<const PoolView>(std::move(view));
+    changes.views = true;
+  }
+
+  const bool is_rendered = pool.wanted_by && pool.has_routed_nodes && pool.desired && pool.desired->has_value();
+  DaemonSetChange change{.name = facts.name,
+                         .driver = facts.driver != nullptr ? facts.driver->driver.id : "",
+                         .live = pool.live ? pool.live->object : nullptr,
+                         .rendered = is_rendered ? (*pool.desired)->rendered : nullptr,
+                         .write = std::move(next.write),
+                         .nodes_labelled = !nodes.usage.nodes_awaiting_labels.any(id)};
+  if (pool.last_change && *pool.last_change == change) return;
+  pool.last_change = std::make_shared<const DaemonSetChange>(std::move(change));
+  changes.changed.push_back(pool.last_change);
+}
+
+void Pools::remove(PoolId id) {
+  if (const auto driver = pools_.at(id).wanted_by) {
+    std::erase_if(driver_states_[*driver].offers, [&](const auto& entry) {
+      const PoolOffer& made = entry.second;
+      return made && made->has_value() && (*made)->id == id;
+    });
+  }
+  pools_.erase(id);
+  directory_.remove(id);
+}
+
+Pools::Changes Pools::update(const Inputs& inputs, const NodesOfPools& nodes) {
+  // A rollback that an earlier leader began goes on in every pool of the driver.
+  for (const auto& [id, pool] : pools_) {
+    if (pool.live && pool.wanted_by && is_rolled_back(*pool.live, drivers_[*pool.wanted_by])) {
+      driver_states_[*pool.wanted_by].abandoned = pool.live->annotations.rolled_back;
+    }
+  }
+  Changes changes;
+  std::vector<PoolId> unused;
+  for (const auto& [name, id] : directory_.by_name()) {
+    update_pool(id, inputs, nodes, changes);
+    if (pools_.at(id).live || nodes.usage.routed_nodes.any(id)) continue;
+    check(!nodes.usage.nodes_awaiting_labels.any(id), "no node awaits the labels of a pool that goes");
+    unused.push_back(id);
+    changes.gone.push_back(name);
+  }
+  for (const PoolId id : unused) remove(id);
+  needs_update_ = false;
+  return changes;
+}
+
+std::vector<PoolsOfDriver> Pools::by_driver() const {
+  std::vector<PoolsOfDriver> all(drivers_.size());
+  for (const auto& [name, id] : directory_.by_name()) {
+    const Pool& pool = pools_.at(id);
+    if (!pool.wanted_by) continue;
+    const PoolView& view = *directory_[id].view;
+    PoolsOfDriver& of_driver = all[*pool.wanted_by];
+    of_driver.rolled_back |= view.rolled_back;
+    if (!pool.has_routed_nodes) continue;
+    if (of_driver.problem.empty()) of_driver.problem = view.problem;
+    if (view.target) continue;
+    of_driver.awaited_daemon_set = name;
+    of_driver.digest_pending = view.digest_pending;
+  }
+  return all;
+}
+
+DriverToolkitFacts Pools::dtk() const {
+  DriverToolkitFacts all;
+  for (const auto& [id, pool] : pools_) {
+    if (!pool.wanted_by || !pool.has_routed_nodes) continue;
+    const DriverToolkitFacts facts = dtk_facts(*pool.spec, pool.key, context_);
+    for (const auto fact : {&DriverToolkitFacts::openshift, &DriverToolkitFacts::wanted,
+                            &DriverToolkitFacts::image_stream_missing, &DriverToolkitFacts::rhcos_tags_missing,
+                            &DriverToolkitFacts::nfd_too_old, &DriverToolkitFacts::image_stream_broken}) {
+      all.*fact = all.*fact || facts.*fact;
+    }
+  }
+  return all;
+}
+
+}  // namespace gpufleet::rules

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <functional>
+
+#include "rules/driver/findings.hpp"
+#include "rules/driver/in_force.hpp"
+#include "rules/model/pool_usage.hpp"
+#include "rules/pools/daemon_set_change.hpp"
+#include "rules/pools/pool.hpp"
+#include "rules/pools/writes.hpp"
+#include "rules/takeover/plain_name.hpp"
+
+namespace gpufleet::rules {
+
+/// What the pools need to know of the nodes. The two functions go over all nodes, and are seldom called.
+struct NodesOfPools {
+  const PoolUsage& usage;
+  std::function<bool(const Target&, PoolId, const std::string& daemon_set)> all_run;
+  std::function<std::vector<takeover::PodUnderName>(const std::string& daemon_set)> pods_under_name;
+};
+
+/// Every pool: its name, its DaemonSet and ControllerRevisions, what its driver wants of it, and its view.
+class Pools {
+ public:
+  struct Inputs {
+    Mode mode;
+    std::string cluster_policy_uid;        // empty if there is none
+    bool owners_frozen;                    // there is a conflict
+    const StringMap& drivers_in_conflict;  // keyed by id
+  };
+  struct Changes {
+    std::vector<DaemonSetChangePtr> changed;
+    std::vector<std::string> gone;
+    bool views = false;  // some pool has a new one
+  };
+
+  Pools(std::string operator_namespace, std::string manager_image);
+
+  /// Takes DaemonSets, ControllerRevisions and what rendering reads. Objects of other kinds are ignored.
+  void apply(const ObjectPtr& object, bool gone);
+  void set_container_runtime(const std::string& runtime);
+  /// Withdraws every offer, so all nodes must be routed again.
+  void set_drivers(DriversInForce drivers);
+  // Fleet explains these three.
+  void roll_back(const std::string& driver, const SpecHash& spec_hash);
+  void set_writing(const std::string& name, bool writing);
+  void set_refusal(const std::string& name, const DaemonSetWrite& write, const std::string& cause);
+
+  const PoolDirectory& directory() const { return directory_; }
+  /// Whether the directory has changed, since the last call, in a way that may change the route of any node.
+  bool take_directory_change();
+  /// Names a pool, and adds it if it is new. The answer stays the same until the pool goes or the drivers change.
+  const PoolOffer& offer(const PoolRequest& request, const NodesOfPools& nodes);
+
+  /// Whether a call above has given `update` something to do. A change in its arguments does too.
+  bool needs_update() const { return needs_update_; }
+  /// Decides each pool's next write and view, and removes the pools with no DaemonSet and no node.
+  Changes update(const Inputs& inputs, const NodesOfPools& nodes);
+
+  // As of the last `update`.
+  /// One for each driver in force.
+  std::vector<PoolsOfDriver> by_driver() const;
+  DriverToolkitFacts dtk() const;
+
+ private:
+  struct Pool {
+    std::optional<DriverDaemonSet> live;
+
+    std::optional<DriverIndex> wanted_by;  // the driver that has offered it to a node
+    // Of the last offer. They outlast it, so that the same offer again renders nothing.
+    std::shared_ptr<const DriverSpec> spec;
+    Platform key;
+    std::optional<Result<DesiredDaemonSet>> desired;  // rendered when first needed
+
+    bool writing = false;
+    DaemonSetWrite refused_write;
+    std::string refusal;
+
+    bool has_routed_nodes = false;
+    DaemonSetChangePtr last_change;
+  };
+
+  struct DriverState {
+    std::map<std::pair<const Platform*, bool>, PoolOffer> offers;  // by the rest of a PoolRequest
+    SpecHash abandoned;                                            // the spec that is to be rolled back
+  };
+
+  PoolId find_or_add(const std::string& name);
+  const DriverDaemonSet* daemon_set_named(const std::string& name) const;
+  void apply_daemon_set(const ObjectPtr& object, bool gone);
+  void update_directory(PoolId id);
+  void forget_renderings();
+
+  PoolOffer make_offer(const PoolRequest& request, const NodesOfPools& nodes);
+  std::string choose_name(const DriverSpec& spec, const Platform& key, const NodesOfPools& nodes);
+
+  Orphaning orphaning_of(const Pool& pool, const Inputs& inputs, const PoolUsage& usage) const;
+  PoolFacts facts_of(PoolId id, const Inputs& inputs, const PoolUsage& usage) const;
+  Result<DesiredDaemonSet> desired_of(PoolId id);
+  void update_pool(PoolId id, const Inputs& inputs, const NodesOfPools& nodes, Changes& changes);
+  void remove(PoolId id);
+
+  RenderContext context_;
+  std::map<std::string, ControllerRevision> revisions_;
+  DriversInForce drivers_;
+  std::vector<DriverState> driver_states_;  // one for each of those
+  PoolDirectory directory_;
+  std::map<PoolId, Pool> pools_;  // the same pools as in the directory
+  std::map<std::string, std::string>
+      plain_name_systems_;  // the system that has each of the ClusterPolicy's plain names
+
+  bool directory_changed_ = false;
+  bool needs_update_ = false;
+};
+
+}  // namespace gpufleet::rules

@@ -1,0 +1,178 @@
+#include "rules/pools/writes.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "rules/model/names.hpp"
+#include "rules/takeover/daemon_set.hpp"
+
+namespace gpufleet::rules {
+namespace {
+
+/// A JSON patch. Its guard is the generation, as the status, and with it the resourceVersion, changes all the time.
+class DaemonSetPatch {
+ public:
+  explicit DaemonSetPatch(const DriverDaemonSet& live) : live_(live) {}
+
+  void put(const std::string& path, const Json& value) {
+    operations_.push_back({{"op", "add"}, {"path", path}, {"value", value}});
+  }
+  /// `map` is "labels" or "annotations". An empty value removes the key.
+  void put_entry(const char* map, const std::string& key, const std::string& value) {
+    const Json& stored = at(live_.object->body, {"metadata", map});
+    if (text_at(stored, {key}) == value) return;
+    const auto parent = Json::json_pointer("/metadata") / map;
+    if (!stored.is_object() && created_.insert(map).second) put(parent.to_string(), Json::object());
+    if (value.empty()) {
+      operations_.push_back({{"op", "remove"}, {"path", (parent / key).to_string()}});
+    } else {
+      put((parent / key).to_string(), value);
+    }
+  }
+  void annotate(const char* key, const std::string& text) { put_entry("annotations", key, text); }
+  /// With a hash, an AppliedTemplate or a ProvenTemplate.
+  template <class Value>
+  void store(const char* key, const Value& value) {
+    annotate(key, value.text());
+  }
+  void remove_annotation(const char* key) { annotate(key, ""); }
+
+  void put_template(Json pod_template) {
+    // The node selector has a write of its own, which waits for the nodes' labels. The `app` label cannot change.
+    pod_template["spec"]["nodeSelector"] = live_.selector();
+    pod_template["metadata"]["labels"]["app"] = live_.app;
+    changes_template_ = true;
+    changes_digest_ = template_facts(pod_template).digest != live_.facts.digest;
+    put("/spec/template", pod_template);
+    store(annotation::applied, AppliedTemplate{UnconfirmedWrite{live_.object->generation + 1}});
+  }
+  void roll_back(const Json& pod_template, const SpecHash& abandoned) {
+    put_template(pod_template);
+    store(annotation::rolled_back, abandoned);
+    rolls_back_ = true;
+  }
+
+  DaemonSetWrite finish(DaemonSetWrite::Action action) const {
+    if (operations_.empty()) return {};
+    Json body = {{{"op", "test"}, {"path", "/metadata/uid"}, {"value", live_.object->uid}},
+                 {{"op", "test"}, {"path", "/metadata/generation"}, {"value", live_.object->generation}}};
+    body.insert(body.end(), operations_.begin(), operations_.end());
+    return {action, std::move(body), changes_template_, changes_digest_, rolls_back_};
+  }
+
+ private:
+  const DriverDaemonSet& live_;
+  Json operations_ = Json::array();
+  std::set<std::string> created_;
+  bool changes_template_ = false;
+  bool changes_digest_ = false;
+  bool rolls_back_ = false;
+};
+
+const Json* template_with(const Revisions& revisions, const TemplateHash& hash) {
+  const auto found = std::find_if(revisions.begin(), revisions.end(),
+                                  [&](const ControllerRevision* revision) { return revision->template_hash == hash; });
+  return found == revisions.end() ? nullptr : &(*found)->pod_template;
+}
+
+void take_ownership(DaemonSetPatch& patch, const DriverDaemonSet& live, const DesiredDaemonSet& desired) {
+  // A reference that is gone was removed by --cascade=orphan, so only another driver puts one back.
+  if (live.annotations.driver_uid == desired.driver_uid) return;
+  const bool orphaned_before_first_sight = live.annotations.driver_uid.empty() && live.controller_uid.empty();
+  if (live.controller_uid != desired.driver_uid && !orphaned_before_first_sight) {
+    patch.put("/metadata/ownerReferences", at(desired.rendered->daemon_set, {"metadata", "ownerReferences"}));
+  }
+  patch.annotate(annotation::driver_uid, desired.driver_uid);
+}
+
+void copy_metadata(DaemonSetPatch& patch, const Json& wanted) {
+  for (const char* map : {"labels", "annotations"}) {
+    for (const auto& entry : at(wanted, {"metadata", map}).items()) {
+      if (entry.value().is_string() && entry.key() != "app") patch.put_entry(map, entry.key(), entry.value());
+    }
+  }
+}
+
+bool spec_has_changed(const DriverDaemonSet& live, const DesiredDaemonSet& desired) {
+  const DaemonSetAnnotations& stored = live.annotations;
+  if (stored.inputs.empty()) return takeover::is_of_another_spec(live.facts, desired.facts);
+  if (!stored.rolled_back.empty()) return stored.rolled_back != desired.spec_hash;
+  return stored.inputs != desired.rendered->inputs && stored.rendered != desired.facts.hash;
+}
+
+/// Whether the live template is gpufleet's or upstream's own, and its hash has yet to be stored.
+bool awaits_confirmation(const DriverDaemonSet& live) {
+  const auto& applied = live.annotations.applied.value;
+  if (std::holds_alternative<std::monostate>(applied)) return true;
+  const auto* write = std::get_if<UnconfirmedWrite>(&applied);
+  const std::int64_t generation = live.object->generation;
+  return write != nullptr && (write->generation == generation || write->generation == generation + 1);
+}
+
+/// With the spec unchanged: confirms the last write, undoes an edit by someone else, or rolls back.
+void keep_template(DaemonSetPatch& patch, const DriverDaemonSet& live, const Revisions& revisions,
+                   const DesiredDaemonSet& desired) {
+  const DaemonSetAnnotations& stored = live.annotations;
+  if (awaits_confirmation(live)) return patch.store(annotation::applied, AppliedTemplate{live.facts.hash});
+
+  const auto* applied = std::get_if<TemplateHash>(&stored.applied.value);
+  if (applied == nullptr || *applied != live.facts.hash) {
+    const Json* before = applied != nullptr ? template_with(revisions, *applied) : nullptr;
+    return patch.put_template(before != nullptr ? *before : desired.pod_template());
+  }
+
+  if (!desired.roll_back || !stored.rolled_back.empty() || stored.proven.replaced_by != desired.spec_hash) return;
+  if (const Json* proven = template_with(revisions, stored.proven.template_hash))
+    patch.roll_back(*proven, desired.spec_hash);
+}
+
+}  // namespace
+
+DaemonSetWrite write_to_create(const DesiredDaemonSet& desired) {
+  Json body = desired.rendered->daemon_set;
+  Json& annotations = body["metadata"]["annotations"];
+  annotations[annotation::inputs] = desired.rendered->inputs.text();
+  annotations[annotation::rendered] = desired.facts.hash.text();
+  annotations[annotation::applied] = AppliedTemplate{UnconfirmedWrite{1}}.text();
+  annotations[annotation::driver_uid] = desired.driver_uid;
+  return {.action = DaemonSetWrite::Action::create, .body = std::move(body)};
+}
+
+DaemonSetWrite write_safeguards(const DriverDaemonSet& live) {
+  DaemonSetPatch patch(live);
+  // A rolling update would restart drivers with no slot.
+  if (text_at(live.object->body, {"spec", "updateStrategy", "type"}) != "OnDelete") {
+    patch.put("/spec/updateStrategy", {{"type", "OnDelete"}});
+  }
+  patch.remove_annotation(takeover::last_applied_hash);
+  return patch.finish(DaemonSetWrite::Action::patch);
+}
+
+DaemonSetWrite write_to_update(const DriverDaemonSet& live, const Revisions& revisions, const DesiredDaemonSet& desired,
+                               const std::function<bool()>& live_is_proven) {
+  DaemonSetPatch patch(live);
+  take_ownership(patch, live, desired);
+  const bool changed = spec_has_changed(live, desired);
+  if (changed) {
+    const TemplateHash& proven = live_is_proven() ? live.facts.hash : live.annotations.proven.template_hash;
+    patch.store(annotation::proven, ProvenTemplate{proven, desired.spec_hash});
+    patch.remove_annotation(annotation::rolled_back);
+    patch.put_template(desired.pod_template());
+  } else {
+    keep_template(patch, live, revisions, desired);
+  }
+  if (changed || live.annotations.inputs != desired.rendered->inputs) {
+    patch.store(annotation::inputs, desired.rendered->inputs);
+    patch.store(annotation::rendered, desired.facts.hash);
+  }
+  copy_metadata(patch, desired.rendered->daemon_set);
+  return patch.finish(DaemonSetWrite::Action::patch);
+}
+
+DaemonSetWrite write_to_select_on_pool(const DriverDaemonSet& live) {
+  DaemonSetPatch patch(live);
+  if (!live.selects_on_pool) patch.put("/spec/template/spec/nodeSelector", live.wanted_selector());
+  return patch.finish(DaemonSetWrite::Action::select_on_pool);
+}
+
+}  // namespace gpufleet::rules

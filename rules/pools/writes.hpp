@@ -1,0 +1,31 @@
+#pragma once
+
+// The bodies of the writes to a driver DaemonSet. Where there is nothing to write, the action is none.
+
+#include <functional>
+
+#include "rules/pools/daemon_set_change.hpp"
+
+namespace gpufleet::rules {
+
+/// What a driver wants of a pool.
+struct DesiredDaemonSet {
+  std::shared_ptr<const Rendered> rendered;
+  TemplateFacts facts;  // of the rendered template
+  std::string driver_uid;
+  SpecHash spec_hash;
+  bool roll_back = false;
+
+  const Json& pod_template() const { return at(rendered->daemon_set, {"spec", "template"}); }
+};
+
+DaemonSetWrite write_to_create(const DesiredDaemonSet& desired);
+/// What must hold before anything else in a DaemonSet is changed.
+DaemonSetWrite write_safeguards(const DriverDaemonSet& live);
+/// Brings the template, the owner and the metadata in line. `live_is_proven` is called only if the spec has changed.
+DaemonSetWrite write_to_update(const DriverDaemonSet& live, const Revisions& revisions, const DesiredDaemonSet& desired,
+                               const std::function<bool()>& live_is_proven);
+/// Replaces upstream's node selector, or one that someone has edited.
+DaemonSetWrite write_to_select_on_pool(const DriverDaemonSet& live);
+
+}  // namespace gpufleet::rules
