@@ -1,6 +1,7 @@
 #include "reports/text_report.hpp"
 
 #include <fmt/format.h>
+#include <utf8.h>
 
 #include <algorithm>
 #include <array>
@@ -17,7 +18,8 @@ constexpr std::size_t narrowest_bar = 5;
 constexpr std::size_t narrowest_text = 8;
 
 std::string without_controls(std::string_view text) {
-  std::string clean(text);
+  std::string clean;
+  utf8::replace_invalid(text.begin(), text.end(), std::back_inserter(clean));
   for (std::size_t index = 0; index < clean.size(); ++index) {
     const auto byte = static_cast<unsigned char>(clean[index]);
     const bool c1 = byte == 0xc2 && index + 1 < clean.size() && static_cast<unsigned char>(clean[index + 1]) < 0xa0;
@@ -29,11 +31,9 @@ std::string without_controls(std::string_view text) {
 
 /// The bytes of the first so many characters.
 std::size_t bytes_of_characters(std::string_view text, std::size_t characters) {
-  for (std::size_t index = 0; index < text.size(); ++index) {
-    const bool starts_character = (static_cast<unsigned char>(text[index]) & 0xc0U) != 0x80U;
-    if (starts_character && characters-- == 0) return index;
-  }
-  return text.size();
+  auto end = text.begin();
+  for (; characters > 0 && end != text.end(); --characters) utf8::next(end, text.end());
+  return static_cast<std::size_t>(end - text.begin());
 }
 
 /// Removes one line's worth from the front of the text.

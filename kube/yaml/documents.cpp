@@ -28,7 +28,7 @@ constexpr std::ptrdiff_t max_yaml_brackets = 1'000'000;
 /// Builds documents from the parser's events, so that limits hold before anything large exists.
 class DocumentBuilder final : public YAML::EventHandler {
  public:
-  explicit DocumentBuilder(std::string file) : file_(std::move(file)) {}
+  DocumentBuilder(std::string_view bytes, std::string file) : bytes_(bytes), file_(std::move(file)) {}
   std::vector<Document> take() { return std::move(documents_); }
 
   void OnDocumentStart(const YAML::Mark& mark) override {
@@ -54,6 +54,7 @@ class DocumentBuilder final : public YAML::EventHandler {
     if (!utf8::is_valid(text.begin(), text.end())) {
       throw YAML::ParserException(mark, "the text is not UTF-8 or UTF-16; save it as UTF-8");
     }
+    if (tag == "!" && is_never_closed(mark, text)) throw YAML::ParserException(mark, "a quote is never closed");
     const bool typed = tag == "?" || tag.ends_with(":int") || tag.ends_with(":float") || tag.ends_with(":bool") ||
                        tag.ends_with(":null");
     if (wants_key()) open_.back().merging = tag == "?" && text == "<<";
@@ -85,6 +86,14 @@ class DocumentBuilder final : public YAML::EventHandler {
     bool merging = false;
     Json merged = Json::object();
   };
+
+  /// yaml-cpp takes all up to the file's last line end for the text of such a quote, and reports nothing.
+  bool is_never_closed(const YAML::Mark& mark, const std::string& text) const {
+    const std::string_view rest = bytes_.substr(std::min<std::size_t>(mark.pos, bytes_.size()));
+    const bool quoted = rest.starts_with('"') || rest.starts_with('\'');
+    return quoted && (text.ends_with(' ') || text.ends_with('\n')) &&
+           rest.find(rest.front(), 1) == std::string_view::npos;
+  }
 
   bool wants_key() const { return !open_.empty() && open_.back().value.json.is_object() && !open_.back().key; }
 
@@ -179,6 +188,7 @@ class DocumentBuilder final : public YAML::EventHandler {
     }
   }
 
+  std::string_view bytes_;
   std::string file_;
   std::vector<Document> documents_;
   std::vector<Container> open_;
@@ -228,7 +238,7 @@ Result<std::vector<Document>> parse_documents(std::string_view text, const std::
   if (std::count(text.begin(), text.end(), '[') + std::count(text.begin(), text.end(), '{') > max_yaml_brackets) {
     return failure(fmt::format("{}: more than the limit of {} opening brackets", file, max_yaml_brackets));
   }
-  DocumentBuilder builder(file);
+  DocumentBuilder builder(text, file);
   try {
     std::istringstream input{std::string(text)};
     YAML::Parser parser(input);

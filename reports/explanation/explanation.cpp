@@ -81,7 +81,7 @@ std::string advice_for(const NodeFacts& facts, const NodeReport& report, WallTim
 
 QueuePlace queue_place(const UpgradeBudget& budget, const Node& node) {
   const auto& queue = budget.queue();
-  if (budget.driver()->limits.governed) return {std::ssize(queue), std::nullopt};
+  if (budget.driver()->limits.covered) return {std::ssize(queue), std::nullopt};
   return {std::ssize(queue), std::distance(queue.begin(), queue.find({node.name, node.uid})) + 1};
 }
 

@@ -22,7 +22,7 @@ std::optional<PhaseAndMessage> pending_until_seen(const Object& source) {
 }
 
 /// Set if a RolloutPolicy's failure.action was taken.
-std::optional<DriverPhase> phase_after_failures(const ServingDriver& driver) {
+std::optional<DriverPhase> phase_after_failures(const ReportedDriver& driver) {
   for (const CoveringPolicy& each : driver.policies) {
     if (!each.entry) continue;
     if (each.entry->phase == rollout::RolloutPhase::halted) return DriverPhase::halted;
@@ -34,18 +34,18 @@ std::optional<DriverPhase> phase_after_failures(const ServingDriver& driver) {
   return counts.settled < counts.expected ? DriverPhase::rolling_back : DriverPhase::rolled_back;
 }
 
-std::string rollback_message(const ServingDriver& driver) {
+std::string rollback_message(const ReportedDriver& driver) {
   std::set<std::string> images;
-  for (const ServingDriver::Member& node : driver.nodes) {
+  for (const ReportedDriver::Member& node : driver.nodes) {
     const PoolViewPtr& pool = node.facts->assignment.pool;
     if (pool && pool->rolled_back && pool->target) images.insert(pool->target->facts.image);
   }
   return images.empty() ? "" : fmt::format("its nodes get {} until the spec changes", fmt::join(images, ", "));
 }
 
-PhaseAndMessage phase_of_nodes(const ServingDriver& driver, WallTime now) {
+PhaseAndMessage phase_of_nodes(const ReportedDriver& driver, WallTime now) {
   const NodeCounts& counts = driver.budget.counts();
-  const auto stuck = std::count_if(driver.nodes.begin(), driver.nodes.end(), [&](const ServingDriver::Member& node) {
+  const auto stuck = std::count_if(driver.nodes.begin(), driver.nodes.end(), [&](const ReportedDriver::Member& node) {
     return node.report->state == UpgradeState::failed && !node.report->skipped && !will_retry(*node.facts, now);
   });
   if (counts.slots_used > stuck) return {DriverPhase::progressing, ""};
@@ -79,7 +79,7 @@ Ending ending_of(DriverPhase phase) {
   return phase >= DriverPhase::complete ? Ending::complete : Ending::none;
 }
 
-PhaseAndMessage phase_of(const ServingDriver& driver, WallTime now) {
+PhaseAndMessage phase_of(const ReportedDriver& driver, WallTime now) {
   const DriverFindings& findings = driver.findings;
   if (findings.state == StatusState::not_ready) return {DriverPhase::error, findings.message};
   for (const CoveringPolicy& each : driver.policies) {

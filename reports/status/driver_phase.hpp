@@ -5,7 +5,7 @@
 namespace gpufleet::reports {
 
 /// A driver that serves nodes, with all that its status is made from.
-struct ServingDriver {
+struct ReportedDriver {
   const rules::DriverFindings& findings;
   const rules::UpgradeBudget& budget;
   std::vector<CoveringPolicy> policies;
@@ -22,7 +22,7 @@ struct PhaseAndMessage {
   std::string message;
 };
 
-PhaseAndMessage phase_of(const ServingDriver& driver, WallTime now);
+PhaseAndMessage phase_of(const ReportedDriver& driver, WallTime now);
 /// For one that serves no nodes. Its spec still decides what the others do, so it is pending until that was seen.
 PhaseAndMessage idle_phase_of(const rules::DriverFindings& driver);
 

@@ -17,13 +17,13 @@ namespace {
 
 constexpr std::size_t most_nodes_listed = 10;
 
-ServingDriver serving_driver(const ClusterSnapshot& snapshot, const DriverFindings& findings,
-                             const UpgradeBudget& budget) {
-  ServingDriver driver{findings, budget, policies_over(snapshot, *findings.view), {}};
+ReportedDriver serving_driver(const ClusterSnapshot& snapshot, const DriverFindings& findings,
+                              const UpgradeBudget& budget) {
+  ReportedDriver driver{findings, budget, policies_over(snapshot, *findings.view), {}};
   for (const auto& [uid, entry] : budget.entries()) {
     if (entry.report.member) driver.nodes.push_back({&entry.report, &snapshot.nodes().at(entry.report.node->name)});
   }
-  const auto order = [](const ServingDriver::Member& node) {
+  const auto order = [](const ReportedDriver::Member& node) {
     return std::pair(node.report->state != UpgradeState::failed, std::string_view(node.report->node->name));
   };
   std::sort(driver.nodes.begin(), driver.nodes.end(),
@@ -31,7 +31,7 @@ ServingDriver serving_driver(const ClusterSnapshot& snapshot, const DriverFindin
   return driver;
 }
 
-std::vector<PolicyStage> policy_stages(const ServingDriver& driver) {
+std::vector<PolicyStage> policy_stages(const ReportedDriver& driver) {
   std::vector<PolicyStage> stages;
   for (const CoveringPolicy& each : driver.policies) {
     stages.push_back({.name = each.policy.name(),
@@ -50,7 +50,7 @@ std::string without_pod_name(std::string message, const PodPtr& pod) {
   return message;
 }
 
-std::vector<NodeBlock> commonest_node_blocks(const ServingDriver& driver, WallTime now) {
+std::vector<NodeBlock> commonest_node_blocks(const ReportedDriver& driver, WallTime now) {
   std::map<std::string, NodeBlock> by_message;
   for (const auto& [report, facts] : driver.nodes) {
     if (report->settled || !report->expected || report->wants_slot || report->holds_slot) continue;
@@ -65,7 +65,7 @@ std::vector<NodeBlock> commonest_node_blocks(const ServingDriver& driver, WallTi
   return blocks;
 }
 
-std::vector<NodeInFlight> first_nodes_in_flight(const ServingDriver& driver, WallTime now) {
+std::vector<NodeInFlight> first_nodes_in_flight(const ReportedDriver& driver, WallTime now) {
   std::vector<NodeInFlight> nodes;
   for (const auto& [report, facts] : driver.nodes) {
     if (nodes.size() == most_nodes_listed) break;
@@ -75,7 +75,7 @@ std::vector<NodeInFlight> first_nodes_in_flight(const ServingDriver& driver, Wal
 }
 
 /// From the pace since the driver was last ready. That holds only if every node had to go, as after a new template.
-std::optional<WallTime> finish_by_pace(const ServingDriver& driver, WallTime now) {
+std::optional<WallTime> finish_by_pace(const ReportedDriver& driver, WallTime now) {
   const NodeCounts& counts = driver.budget.counts();
   if (counts.settled == 0 || counts.slots_used == 0) return std::nullopt;
   const auto began = parse_time(text_at(condition_of(*driver.findings.source, "Ready"), {"lastTransitionTime"}));
@@ -95,7 +95,7 @@ std::optional<WallTime> finish_by_policies(const std::vector<CoveringPolicy>& po
   return latest;
 }
 
-DriverReport serving_driver_report(const ClusterSnapshot& snapshot, const ServingDriver& driver, WallTime now) {
+DriverReport serving_driver_report(const ClusterSnapshot& snapshot, const ReportedDriver& driver, WallTime now) {
   const PhaseAndMessage found = phase_of(driver, now);
   DriverRollout details{.version = driver.findings.view->version,
                         .counts = driver.budget.counts(),
@@ -133,7 +133,7 @@ Result<StatusReport> make_status(const ClusterSnapshot& snapshot, const std::vec
     if (!names.empty() && std::find(names.begin(), names.end(), name) == names.end()) continue;
     unknown.erase(name);
     if (findings.view) {
-      const ServingDriver driver = serving_driver(snapshot, findings, budgets.at(findings.view->id));
+      const ReportedDriver driver = serving_driver(snapshot, findings, budgets.at(findings.view->id));
       status.drivers.push_back(serving_driver_report(snapshot, driver, now));
     } else {
       status.drivers.push_back(idle_driver_report(findings));

@@ -1,6 +1,6 @@
 #include "rules/admission/candidates.hpp"
 
-#include "rules/model/tally.hpp"
+#include "rules/model/counters.hpp"
 
 namespace gpufleet::rules::admission {
 
@@ -10,7 +10,7 @@ void Candidates::add(const Queue::Domains& domains, const NodePtr& node, bool bu
 }
 
 void Candidates::hold(Held held) {
-  for (const auto& [policy, hold] : held.by_policy) tally(held_by_policy_, policy, +1);
+  for (const auto& [policy, hold] : held.by_policy) add_to_count(held_by_policy_, policy, +1);
   const std::string uid = held.node->uid;
   check(held_.emplace(uid, std::move(held)).second, "a node is set aside once");
   ++held_changes_;
@@ -20,7 +20,7 @@ void Candidates::remove(const Queue::Domains& domains, const NodePtr& node) {
   queue_.erase(domains, node);
   cordoned_.erase(domains, node);
   if (const auto held = held_.extract(node->uid)) {
-    for (const auto& [policy, hold] : held.mapped().by_policy) tally(held_by_policy_, policy, -1);
+    for (const auto& [policy, hold] : held.mapped().by_policy) add_to_count(held_by_policy_, policy, -1);
     ++held_changes_;
   }
 }

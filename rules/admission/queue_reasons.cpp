@@ -67,7 +67,8 @@ void QueueAnnouncer::on_report(const NodeReport& report) {
   }
 }
 
-void QueueAnnouncer::follow_reason(const UpgradeBudget::Queue& queue, const std::string& reason, SteadyTime now) {
+void QueueAnnouncer::follow_reason(const UpgradeBudget::WaitingNodes& queue, const std::string& reason,
+                                   SteadyTime now) {
   if (queue.empty()) announced_.clear();
   if (queue.empty() || reason == announced_) return change_due_.reset();
   if (!announced_.empty()) {
@@ -93,7 +94,7 @@ void QueueAnnouncer::follow_held_nodes(const Candidates& candidates, SteadyTime 
 
 std::vector<QueueAnnouncer::Notice> QueueAnnouncer::announce(const DriverState& driver, const std::string& reason,
                                                              SteadyTime now) {
-  const UpgradeBudget::Queue& queue = driver.budget.queue();
+  const UpgradeBudget::WaitingNodes& queue = driver.budget.queue();
   follow_reason(queue, reason, now);
   follow_held_nodes(driver.candidates, now);
   std::vector<Notice> notices;

@@ -30,15 +30,15 @@ class QueueAnnouncer {
   std::optional<SteadyTime> due() const;
 
  private:
-  void follow_reason(const UpgradeBudget::Queue& queue, const std::string& reason, SteadyTime now);
+  void follow_reason(const UpgradeBudget::WaitingNodes& queue, const std::string& reason, SteadyTime now);
   void follow_held_nodes(const Candidates& candidates, SteadyTime now);
 
   std::string announced_;
   std::optional<SteadyTime> change_due_;
-  UpgradeBudget::Queue to_tell_;
+  UpgradeBudget::WaitingNodes to_tell_;
   std::unordered_map<std::string, std::size_t> told_;  // by UID, the hash of the reason that a node has
 
-  UpgradeBudget::Queue held_;  // as of the last look
+  UpgradeBudget::WaitingNodes held_;  // as of the last look
   std::uint64_t held_changes_ = 0;
   SteadyTime next_look_at_held_;
   bool held_changed_ = false;

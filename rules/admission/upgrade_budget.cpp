@@ -1,7 +1,7 @@
 #include "rules/admission/upgrade_budget.hpp"
 
 #include "base/check.hpp"
-#include "rules/model/tally.hpp"
+#include "rules/model/counters.hpp"
 
 namespace gpufleet::rules {
 
@@ -21,7 +21,7 @@ void UpgradeBudget::count(const Entry& entry, int sign) {
   add(exposed_, report.exposed || (entry.granted && report.in_place));
   const bool due = entry.holds_slot() || report.wants_slot || report.state == UpgradeState::required;
   add(remaining_, report.member && report.expected && due);
-  if (!report.blocking_pdb.empty()) tally(refusing_pdbs_, report.blocking_pdb, sign);
+  if (!report.blocking_pdb.empty()) add_to_count(refusing_pdbs_, report.blocking_pdb, sign);
   if (entry.waits() && sign > 0) queue_.emplace(report.node->name, report.node->uid);
   if (entry.waits() && sign < 0) queue_.erase({report.node->name, report.node->uid});
   check(std::ssize(queue_) == counts_.waiting, "every node that waits is in the queue once");

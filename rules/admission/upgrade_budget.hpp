@@ -21,7 +21,7 @@ class UpgradeBudget {
     bool waits() const { return report.member && report.wants_slot && !holds_slot(); }
     bool unavailable() const { return holds_slot() || report.node->unschedulable || !report.node->ready; }
   };
-  using Queue = std::set<std::pair<std::string, std::string>>;  // the name and UID of each node that waits
+  using WaitingNodes = std::set<std::pair<std::string, std::string>>;  // the name and UID of each node that waits
 
   void set_driver(DriverViewPtr driver) { driver_ = std::move(driver); }
   /// The counts are incomplete until this node has reported for, or left at, this epoch.
@@ -38,7 +38,7 @@ class UpgradeBudget {
   const NodeCounts& counts() const { return counts_; }
   /// The nodes that need an upgrade, or are in one.
   std::int64_t remaining() const { return remaining_; }
-  const Queue& queue() const { return queue_; }
+  const WaitingNodes& queue() const { return queue_; }
   const std::unordered_map<std::string, Entry>& entries() const { return entries_; }  // by UID
   /// Null if the node has not reported.
   const Entry* find(const std::string& uid) const;
@@ -56,7 +56,7 @@ class UpgradeBudget {
   DriverViewPtr driver_;
   std::unordered_map<std::string, Entry> entries_;
   std::unordered_map<std::string, std::uint64_t> awaited_;
-  Queue queue_;
+  WaitingNodes queue_;
   NodeCounts counts_;
   std::int64_t remaining_ = 0;
   std::int64_t exposed_ = 0;

@@ -9,7 +9,7 @@ void Dispatcher::place_drivers(const std::vector<DriverViewPtr>& views, Dispatch
   views_.clear();
   for (const DriverViewPtr& view : views) {
     views_[view->id] = view;
-    const std::string group = view->limits.governed ? covered_group : view->id;
+    const std::string group = view->limits.covered ? covered_group : view->id;
     const auto known = before.find(view->id);
     if (known != before.end() && known->second.group == group) {
       placements_.insert(before.extract(known));

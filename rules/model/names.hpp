@@ -49,14 +49,13 @@ inline constexpr const char* upgrade = "gpufleet.io/upgrade";    // the UpgradeR
 inline constexpr const char* retry = "gpufleet.io/retry";        // set by a person to make a failed node try again
 inline constexpr const char* platform = "gpufleet.io/platform";  // what its pool serves; on DaemonSets too
 
-// On DaemonSets. Each holds a fingerprint.
-inline constexpr const char* inputs = "gpufleet.io/inputs";            // of the spec that was last acted on
-inline constexpr const char* rendered = "gpufleet.io/rendered";        // of the template rendered from that spec
-inline constexpr const char* applied = "gpufleet.io/applied";          // of the template as the server stored it
-inline constexpr const char* proven = "gpufleet.io/proven";            // of the last template that every node ran
-inline constexpr const char* rolled_back = "gpufleet.io/rolled-back";  // of the driver revision that was abandoned
-// On DaemonSets: the UID of the driver that last took it over.
-inline constexpr const char* driver_uid = "gpufleet.io/driver-uid";
+// On DaemonSets. rules/pools/annotations.hpp has their formats.
+inline constexpr const char* inputs = "gpufleet.io/inputs";            // what the template was last rendered from
+inline constexpr const char* rendered = "gpufleet.io/rendered";        // the template that this gave
+inline constexpr const char* applied = "gpufleet.io/applied";          // the template as the server stored it
+inline constexpr const char* proven = "gpufleet.io/proven";            // the last template that every node ran
+inline constexpr const char* rolled_back = "gpufleet.io/rolled-back";  // the spec that was abandoned
+inline constexpr const char* driver_uid = "gpufleet.io/driver-uid";    // the driver that last took it over
 
 }  // namespace gpufleet::rules::annotation
 

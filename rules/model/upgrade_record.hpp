@@ -21,8 +21,8 @@ struct UpgradeRecord {
   SpecHash spec_hash;    // the spec that this template was made from
   /// Set during a restart in place: the digest of the modules that its workloads still use.
   Digest digest;
-  std::string replacing;  // UID of the pod that its labels have moved away from
-  bool held = false;      // its need is unknown, so it evicts nothing and that time does not count
+  std::string replacing;  // UID of a driver pod that has to go, however current it looks
+  bool held = false;      // it waits to learn what it needs; no pod is evicted and no timeout runs
   Failure failure = Failure::none;
   int failed_evictions = 0;
 

@@ -13,7 +13,7 @@ namespace gpufleet::rules {
 
 /// What the RolloutPolicies that cover a driver ask of each of its nodes.
 struct RolloutLimits {
-  bool governed = false;  // some policy covers the driver, so a slot needs its permit too
+  bool covered = false;  // by some policy
   Duration restart_timeout = std::chrono::minutes(30);
   Duration validation_timeout = std::chrono::minutes(10);
   std::vector<Selector> validation;  // each must match a ready pod on the node before the uncordon
@@ -30,7 +30,7 @@ struct DriverView {
   UpgradePolicy policy;
   std::string hold;  // why it starts no upgrade: a conflict or a bad spec
   RolloutLimits limits;
-  bool rolled_back = false;  // its DaemonSets are, or are being, returned from this revision to an earlier template
+  bool rolled_back = false;  // its DaemonSets are, or are being, returned from this spec to an earlier template
   bool operator==(const DriverView&) const = default;
 };
 using DriverViewPtr = std::shared_ptr<const DriverView>;
@@ -64,8 +64,8 @@ struct PoolView {
   bool selects_on_pool = false;  // false for one that upstream made, until its selector is replaced
   bool being_orphaned = false;   // the ClusterPolicy's, on the way to NVIDIADriver mode
   std::optional<Target> target;  // unset while the DaemonSet is missing, changing or not yet observed
-  bool digest_pending = false;   // a template with another digest waits until no workload is exposed to it
-  bool rolled_back = false;      // from its driver's current revision
+  bool digest_pending = false;   // a template with another digest waits for restarts in place to get their pods
+  bool rolled_back = false;      // from its driver's present spec
   std::string problem;           // why it cannot be rendered or written
   bool operator==(const PoolView&) const = default;
 };

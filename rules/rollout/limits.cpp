@@ -15,7 +15,7 @@ RolloutLimits rollout_limits(const std::vector<ObjectPtr>& policies, const std::
   for (const auto& object : policies) {
     const auto policy = rollout::read_policy(object);
     if (!policy.covers(driver)) continue;
-    limits.governed = true;
+    limits.covered = true;
     shorten(restart, policy.restart_timeout);
     shorten(validation, policy.validation_timeout);
     if (policy.validation) checks.emplace(policy.validation->text(), *policy.validation);

@@ -39,7 +39,7 @@ void NodeReconciler::set_version(std::uint64_t version) {
 
 NodeContext NodeReconciler::context_at(WallTime wall, SteadyTime now) {
   NodeContext context{.now = wall,
-                      .watches_current = watches_fresh_,
+                      .watches_fresh = watches_fresh_,
                       .granted = std::exchange(granted_, false),
                       .queue_reason = now < ask_again_at_ ? cordon_error_ : queue_reason_,
                       .undecided_for = now - undecided_since_.value_or(now),

@@ -20,7 +20,7 @@ enum class PodRead {
 /// What a node's actor knows beyond the watched objects.
 struct NodeContext {
   WallTime now;
-  bool watches_current = true;
+  bool watches_fresh = true;
   bool granted = false;      // it has a slot that it has not yet used
   std::string queue_reason;  // why it got none
   Duration undecided_for{};  // how long its need has been unknown

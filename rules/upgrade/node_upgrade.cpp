@@ -87,7 +87,7 @@ WallTime NodeUpgrade::start_time(const char* key) {
 bool NodeUpgrade::timed_out(WallTime start, Duration limit) {
   if (limit == Duration{}) return false;
   // While a watch is down, what it waits for may have happened unseen, and a failure can halt the whole fleet.
-  if (!context.watches_current) return false;
+  if (!context.watches_fresh) return false;
   if (context.now >= start + limit) return true;
   step.wake_at = start + limit;
   return false;

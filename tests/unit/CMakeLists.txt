@@ -7,6 +7,7 @@ endfunction()
 
 unit_tests(base base)
 unit_tests(rules rules)
+unit_tests(fleet rules)
 unit_tests(render kube rules)
 unit_tests(rollout rules)
 unit_tests(reports cli_common)

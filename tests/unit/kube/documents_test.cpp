@@ -116,6 +116,9 @@ TEST(Documents, MistakesAreNamedWithTheirLine) {
   EXPECT_THAT(yaml_error("a:\u00a01\nb: 2\n"), StartsWith("f.yaml:2: "));
   EXPECT_THAT(yaml_error("```yaml\na: 1\n```\n"), StartsWith("f.yaml:1: "));
   EXPECT_THAT(yaml_error(","), StartsWith("f.yaml:1: "));
+  EXPECT_EQ(yaml_error("a: 1\nb: \"open\nc: 2\n"), "f.yaml:2: a quote is never closed");
+  EXPECT_EQ(yaml_error("a: 'open\r\nb: 2\r\n"), "f.yaml:1: a quote is never closed");
+  EXPECT_TRUE(parse_documents("a: |\n  \"\nb: \"closed \"\n", "f.yaml"));
   EXPECT_THAT(error_of(read_documents("/nonexistent/f.yaml")), HasSubstr("No such file"));
   EXPECT_THAT(error_of(read_documents(Sandbox().path)), HasSubstr("Is a directory"));
 }

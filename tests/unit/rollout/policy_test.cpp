@@ -83,7 +83,7 @@ TEST(RolloutLimits, AreTheShortestTimeoutsAndEveryCheckOfThePoliciesThatCover) {
       policy_object("b", R"({"drivers": ["x"], "failure": {"restartTimeout": "1h"}, "paused": 1,
                              "validation": {"podSelector": "a=1"}})")};
   const RolloutLimits both = rollout_limits(policies, "x");
-  EXPECT_TRUE(both.governed);
+  EXPECT_TRUE(both.covered);
   EXPECT_EQ(both.restart_timeout, 1h);
   EXPECT_EQ(both.validation_timeout, 10min);
   EXPECT_EQ(both.validation.size(), 2U);

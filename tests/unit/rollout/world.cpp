@@ -26,15 +26,15 @@ void World::send_inputs(const std::string& expecting_driver) {
   std::vector<ObjectPtr> objects;
   objects.reserve(policies.size());
   for (const auto& [name, policy] : policies) objects.push_back(policy);
-  std::vector<GroupChange::Driver> governed;
+  std::vector<GroupChange::Driver> covered;
   for (const auto& [id, driver] : drivers) {
-    governed.push_back({driver, {}});
+    covered.push_back({driver, {}});
     for (auto& [name, member] : nodes) {
       if (id != expecting_driver || member.driver != id) continue;
-      governed.back().expected.push_back({name, member.report.epoch + 1});
+      covered.back().expected.push_back({name, member.report.epoch + 1});
     }
   }
-  group->apply({objects, governed});
+  group->apply({objects, covered});
 }
 
 void World::add_driver(const std::string& name, const std::string& racks, std::int64_t max_parallel) {

@@ -193,10 +193,10 @@ TEST_F(OneNode, NoDeadlineExpiresWhileAWatchIsDown) {
   grant();
   start_pod(false);
   now += 1h;
-  troubles.watches_current = false;
+  troubles.watches_fresh = false;
   settle();
   EXPECT_EQ(state(), "pod-restart-required");
-  troubles.watches_current = true;
+  troubles.watches_fresh = true;
   settle();
   EXPECT_EQ(state(), "upgrade-failed");
 }
