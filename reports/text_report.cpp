@@ -1,7 +1,7 @@
 #include "reports/text_report.hpp"
 
 #include <fmt/format.h>
-#include <utf8.h>
+#include <utf8/checked.h>
 
 #include <algorithm>
 #include <array>

@@ -44,21 +44,21 @@ void Connection::remove(Exchange& exchange) {
   undrained_ = !exchanges_.empty();
 }
 
-void Connection::act(curl_socket_t socket, int events) {
+void Connection::act(curl_socket_t socket, int readiness) {
   int running = 0;
-  curl_multi_socket_action(multi_, socket, events, &running);
+  curl_multi_socket_action(multi_, socket, readiness, &running);
 }
 
 void Connection::run(const pollfd* polled, std::size_t count) {
   for (const pollfd* socket = polled; socket != polled + count; ++socket) {
-    int events = 0;
-    if ((socket->revents & (POLLIN | POLLHUP | POLLERR)) != 0) events |= CURL_CSELECT_IN;
-    if ((socket->revents & POLLOUT) != 0) events |= CURL_CSELECT_OUT;
+    int readiness = 0;
+    if ((socket->revents & (POLLIN | POLLHUP | POLLERR)) != 0) readiness |= CURL_CSELECT_IN;
+    if ((socket->revents & POLLOUT) != 0) readiness |= CURL_CSELECT_OUT;
     // libcurl 7.88 can leave frames in its own buffers, where poll does not see them. So it is made to read again
     // until a round delivers nothing.
-    if (undrained_ && multiplexed_ && (socket->events & POLLIN) != 0) events |= CURL_CSELECT_IN;
-    if (events == 0) continue;
-    act(socket->fd, events);
+    if (undrained_ && multiplexed_ && (socket->readiness & POLLIN) != 0) readiness |= CURL_CSELECT_IN;
+    if (readiness == 0) continue;
+    act(socket->fd, readiness);
     // Reading again here, rather than in the next round, saves a call of poll.
     if (multiplexed_ && std::exchange(heard_, false)) {
       silent_since_ = std::chrono::steady_clock::now();
@@ -91,8 +91,8 @@ int Connection::on_socket(CURL* /*easy*/, curl_socket_t socket, int what, void* 
   auto& sockets = static_cast<Connection*>(self)->sockets_;
   std::erase_if(sockets, [&](const pollfd& known) { return known.fd == socket; });
   if (what == CURL_POLL_REMOVE) return 0;
-  const int events = ((what & CURL_POLL_IN) != 0 ? POLLIN : 0) | ((what & CURL_POLL_OUT) != 0 ? POLLOUT : 0);
-  sockets.push_back({socket, static_cast<short>(events), 0});
+  const int readiness = ((what & CURL_POLL_IN) != 0 ? POLLIN : 0) | ((what & CURL_POLL_OUT) != 0 ? POLLOUT : 0);
+  sockets.push_back({socket, static_cast<short>(readiness), 0});
   return 0;
 }
 

@@ -40,7 +40,7 @@ class Connection {
  private:
   static int on_socket(CURL* easy, curl_socket_t socket, int what, void* self, void* unused) noexcept;
   static int on_timer(CURLM* multi, long milliseconds, void* self) noexcept;
-  void act(curl_socket_t socket, int events);
+  void act(curl_socket_t socket, int readiness);
 
   CURLM* multi_;
   bool for_streams_;

@@ -83,8 +83,7 @@ PhaseAndMessage phase_of(const ReportedDriver& driver, WallTime now) {
   const DriverFindings& findings = driver.findings;
   if (findings.state == StatusState::not_ready) return {DriverPhase::error, findings.message};
   for (const CoveringPolicy& each : driver.policies) {
-    if
-      !(each.policy.problem) continue;
+    if (!each.policy.problem) continue;
     return {DriverPhase::error, fmt::format("RolloutPolicy {}: {}", each.policy.name(), *each.policy.problem)};
   }
   if (const auto unseen = pending_until_seen(*findings.source)) return *unseen;

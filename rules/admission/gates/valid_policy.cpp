@@ -5,8 +5,8 @@ namespace gpufleet::rules::admission::gate {
 
 /// A policy that cannot be understood starts nothing.
 Answer valid_policy(const Question& question) {
-  if
-    !(question.policy().problem) return {};
+  const std::optional<Error>& problem = question.policy().problem;
+  if (!problem) return {};
   return {Answer::Kind::failed, {BlockReason::invalid_policy, abridge(problem->message())}};
 }
 
