@@ -56,7 +56,7 @@ void Connection::run(const pollfd* polled, std::size_t count) {
     if ((socket->revents & POLLOUT) != 0) readiness |= CURL_CSELECT_OUT;
     // libcurl 7.88 can leave frames in its own buffers, where poll does not see them. So it is made to read again
     // until a round delivers nothing.
-    if (undrained_ && multiplexed_ && (socket->readiness & POLLIN) != 0) readiness |= CURL_CSELECT_IN;
+    if (undrained_ && multiplexed_ && (socket->events & POLLIN) != 0) readiness |= CURL_CSELECT_IN;
     if (readiness == 0) continue;
     act(socket->fd, readiness);
     // Reading again here, rather than in the next round, saves a call of poll.
