@@ -77,6 +77,7 @@ class ApplierLogic {
                       item.refusal,         item.sent,          item.stored};
     }
     const rules::ApplyStep step = rules::next_apply_step(sets_, objects, fresh_kinds_);
+    for (const rules::ObjectKey& key : step.in_place) items_.at(key).refusal.clear();
     for (const auto& [key, manifest] : step.apply) apply(key, manifest);
     for (const rules::ObjectPtr& object : step.prune) prune(*object);
     for (const auto& [name, outcome] : step.outcomes) {
@@ -96,11 +97,10 @@ class ApplierLogic {
                       .path = path_of(key) + "?fieldManager=gpufleet&force=true",
                       .body = to_text(*manifest),
                       .content_type = kube::apply_patch_type},
-                     kube::Lane::urgent, [key, manifest, &item](const auto& error) {
+                     kube::Lane::urgent, [key, manifest, &item](const auto& error, const auto& answer) {
                        if (error) return note_failure("write", key, item, *error);
-                       item.refusal.clear();
                        item.sent = manifest;
-                       item.stored = item.writer.latest();
+                       item.stored = answer;
                      });
   }
 
@@ -111,7 +111,7 @@ class ApplierLogic {
     item.writer.send({.method = "DELETE",
                       .path = path_of(key),
                       .body = to_text({{"preconditions", {{"uid", object.uid}, {"resourceVersion", version}}}})},
-                     kube::Lane::urgent, [key, &item](const auto& error) {
+                     kube::Lane::urgent, [key, &item](const auto& error, const auto& /*answer*/) {
                        if (error && error->kind != kube::ApiError::Kind::not_found)
                          return note_failure("delete", key, item, *error);
                        if (!error) spdlog::info("{} {}: deleted, as nothing needs it", key.first.kind, key.second);

@@ -19,9 +19,8 @@ class DaemonSetLogic {
         writer_(context_->transport, *context_->gateway, self_.executor(),
                 {.decode = decoder_of(kube::daemon_sets), .changed = [this] { act(); }}),
         timer_(context_->transport, self_.executor(), [this] { act(); }),
-        refusal_expiry_(context_->transport, self_.executor(), [this] {
-          tell(ownership_, DaemonSetRefused{refused_, ""});
-        }) {}
+        refusal_expiry_(context_->transport, self_.executor(),
+                        [this] { tell(ownership_, RefusalExpired{schedule_.change()->name}); }) {}
 
   void on(PoolChanged message) {
     if (message.upgrader.placement != upgrader_.placement) schedule_.forget_restarts();
@@ -32,7 +31,7 @@ class DaemonSetLogic {
 
   void on(Applied message) {
     const auto& rendered = schedule_.change()->rendered;
-    if (!rendered || message.objects.get() != &rendered->support) return;
+    if (!rendered || message.objects.get() != &rendered->managed_objects) return;
     schedule_.set_managed_objects(std::move(message.outcome));
     act();
   }
@@ -81,7 +80,7 @@ class DaemonSetLogic {
   }
 
   void send(const rules::DaemonSetChangePtr& change) {
-    writer_.send(request_for(*change), kube::Lane::urgent, [this, change](const auto& error) {
+    writer_.send(request_for(*change), kube::Lane::urgent, [this, change](const auto& error, const auto& /*answer*/) {
       if (error) return on_failure(change, *error);
       schedule_.written(context_->now());
       if (const auto done = rules::describe(change->write); !done.empty())
@@ -94,12 +93,11 @@ class DaemonSetLogic {
     if (next == AfterFailure::refused) report_refusal(change, error.message);
     if (next != AfterFailure::read_back) return;
     writer_.send({.path = path(change->name)}, kube::Lane::urgent,
-                 [this](const auto& unread) { schedule_.read_back_answered(unread); });
+                 [this](const auto& unread, const auto& /*answer*/) { schedule_.read_back_answered(unread); });
   }
 
   void report_refusal(const rules::DaemonSetChangePtr& change, const std::string& cause) {
     tell(ownership_, DaemonSetRefused{change, fmt::format("cannot write DaemonSet {}: {}", change->name, cause)});
-    refused_ = change;
     if (!refusal_expiry_.is_set())
       refusal_expiry_.set_in(refusal_backoff.after(++refusals_, context_->transport.jitter()));
   }
@@ -111,7 +109,6 @@ class DaemonSetLogic {
   rules::DaemonSetWriteSchedule schedule_;
   kube::Writer<rules::Object> writer_;
   kube::Timer timer_;
-  rules::DaemonSetChangePtr refused_;
   int refusals_ = 0;
   kube::Timer refusal_expiry_;
 };

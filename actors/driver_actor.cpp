@@ -53,14 +53,15 @@ class DriverLogic {
                                  context_->transport.wall_now(), context_->now());
     timer_.set(action.wake);
     if (action.write.is_null()) return;
-    writer_.write(std::move(action.write), [this, status = *status_, generation = source().generation,
-                                            is_new_error = rules::is_new_error(*status_, writer_.status())] {
-      if (schedule_.written(status, generation, writer_.status(), context_->now()) || is_new_error) {
-        spdlog::log(status.is_error() ? spdlog::level::warn : spdlog::level::info, "{} {}: {}: {}", source().kind.kind,
-                    source().name, name_of(status.state), status.message);
-      }
-      if (is_new_error) emit({true, std::string(name_of(status.reason)), status.message});
-    });
+    writer_.write(std::move(action.write),
+                  [this, status = *status_, generation = source().generation,
+                   is_new_error = rules::is_new_error(*status_, writer_.status())](const Json& stored) {
+                    if (schedule_.written(status, generation, stored, context_->now()) || is_new_error) {
+                      spdlog::log(status.is_error() ? spdlog::level::warn : spdlog::level::info, "{} {}: {}: {}",
+                                  source().kind.kind, source().name, name_of(status.state), status.message);
+                    }
+                    if (is_new_error) emit({true, std::string(name_of(status.reason)), status.message});
+                  });
   }
 
   ContextPtr context_;

@@ -93,12 +93,13 @@ class NodeLogic {
   }
 
   void patch_node(const rules::NodeAction& action) {
-    writer_.send({.method = "PATCH",
-                  .path = kube::nodes.path({}, node().name) + "?fieldManager=gpufleet",
-                  .body = to_text(action.patch),
-                  .content_type = kube::merge_patch_type},
-                 action.urgent ? kube::Lane::urgent : kube::Lane::bulk,
-                 [this, before = writer_.latest()](const auto& error) { on_patched(*before, error); });
+    writer_.send(
+        {.method = "PATCH",
+         .path = kube::nodes.path({}, node().name) + "?fieldManager=gpufleet",
+         .body = to_text(action.patch),
+         .content_type = kube::merge_patch_type},
+        action.urgent ? kube::Lane::urgent : kube::Lane::bulk,
+        [this, before = writer_.latest()](const auto& error, const auto& /*answer*/) { on_patched(*before, error); });
   }
 
   void on_patched(const rules::Node& before, const std::optional<kube::ApiError>& error) {
@@ -116,7 +117,9 @@ class NodeLogic {
 
   void read_node() {
     writer_.send({.path = kube::nodes.path({}, node().name)}, kube::Lane::urgent,
-                 [this](const auto& error) { error ? log_failure("read the node", *error) : adopt_answer(); });
+                 [this](const auto& error, const auto& /*answer*/) {
+                   error ? log_failure("read the node", *error) : adopt_answer();
+                 });
   }
 
   void adopt_answer() {
@@ -128,7 +131,7 @@ class NodeLogic {
     writer_.send({.method = "DELETE",
                   .path = kube::pods.path(context_->operator_namespace, pod.name),
                   .body = to_text({{"preconditions", {{"uid", pod.uid}}}})},
-                 kube::Lane::urgent, [this](const auto& error) {
+                 kube::Lane::urgent, [this](const auto& error, const auto& /*answer*/) {
                    reconciler_.deletion_answered(error);
                    if (!error) return;
                    rules::DriverPodDeletion::is_gone(*error) ? writer_.end_backoff()

@@ -47,6 +47,11 @@ class OwnershipLogic {
     resolution_.request();
   }
 
+  void on(const RefusalExpired& message) {
+    fleet_.forget_refusal(message.daemon_set);
+    resolution_.request();
+  }
+
   void on(const DriverReady& message) {
     fleet_.set_driver_ready(message.uid, message.ready);
     resolution_.request();
@@ -157,7 +162,7 @@ class OwnershipLogic {
     const auto& rendered = change->rendered;
     if (rendered == (before ? before->rendered : nullptr)) return;
     if (!rendered) return tell(applier_, Withdraw{change->name});
-    tell(applier_, Apply{change->name, {.objects = {rendered, &rendered->support}}, pool.actor});
+    tell(applier_, Apply{change->name, {.objects = {rendered, &rendered->managed_objects}}, pool.actor});
   }
 
   void tell_pool(const Pool& pool) const {

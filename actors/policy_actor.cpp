@@ -26,7 +26,8 @@ class PolicyLogic {
     if (std::exchange(told_version_, policy->version) != policy->version) tell(upgrader_, PolicyStatusStored{policy});
     if (wanted_.is_null() || !writer_.ready()) return;
     Json patch = rules::rollout::status_patch(writer_.status(), wanted_, last_);
-    if (!patch.is_null()) writer_.write(std::move(patch), [this, sent = wanted_] { last_ = {sent, writer_.status()}; });
+    if (!patch.is_null())
+      writer_.write(std::move(patch), [this, sent = wanted_](const Json& stored) { last_ = {sent, stored}; });
   }
 
   UpgradeActor upgrader_;

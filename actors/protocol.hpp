@@ -178,10 +178,14 @@ using ApplierActor = Accepts<Apply, Withdraw, Updates, KindFreshness, Ping, Resu
 struct DaemonSetIdle {
   rules::DaemonSetChangePtr change;
 };
-/// The server refused the change's write. An empty cause asks for another try.
+/// The server refused the change's write.
 struct DaemonSetRefused {
   rules::DaemonSetChangePtr change;
   std::string cause;
+};
+/// It is time to try a refused write again.
+struct RefusalExpired {
+  std::string daemon_set;
 };
 /// An NVIDIADriver's state, which the ClusterPolicy's follows.
 struct DriverReady {
@@ -194,7 +198,7 @@ struct RollBack {
   rules::SpecHash spec_hash;
 };
 using OwnershipActor =
-    Accepts<Updates, Freshness, DaemonSetIdle, DaemonSetRefused, DriverReady, RollBack, Ping, Resume>;
+    Accepts<Updates, Freshness, DaemonSetIdle, DaemonSetRefused, RefusalExpired, DriverReady, RollBack, Ping, Resume>;
 
 }  // namespace gpufleet::actors
 
@@ -225,5 +229,6 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::Withdraw)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::KindFreshness)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::DaemonSetIdle)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::DaemonSetRefused)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::RefusalExpired)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::DriverReady)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::RollBack)

@@ -22,7 +22,7 @@ void StatusWriter::retry_if_newer() {
   writer_.end_backoff();
 }
 
-void StatusWriter::write(Json patch, std::function<void()> written) {
+void StatusWriter::write(Json patch, std::function<void(const Json&)> written) {
   using Kind = kube::ApiError::Kind;
   // Without the precondition, a write that timed out could be applied later, over a newer status.
   const std::uint64_t precondition = version();
@@ -33,8 +33,8 @@ void StatusWriter::write(Json patch, std::function<void()> written) {
        .body =
            to_text({{"metadata", {{"resourceVersion", std::to_string(precondition)}}}, {"status", std::move(patch)}}),
        .content_type = kube::merge_patch_type},
-      kube::Lane::urgent, [this, precondition, written = std::move(written)](const auto& error) {
-        if (!error) return written();
+      kube::Lane::urgent, [this, precondition, written = std::move(written)](const auto& error, const auto& answer) {
+        if (!error) return written(at(answer->body, {"status"}));
         if (error->kind == Kind::conflict) {
           conflicted_at_ = precondition;
           retry_if_newer();

@@ -17,8 +17,8 @@ class StatusWriter {
   const Json& status() const { return at(latest()->body, {"status"}); }
   bool ready() const { return writer_.ready(); }
 
-  /// Sends a merge patch of the status. `written` is called if it succeeds.
-  void write(Json patch, std::function<void()> written);
+  /// Sends a merge patch of the status. If it succeeds, `written` gets the status as the server stored it.
+  void write(Json patch, std::function<void(const Json&)> written);
 
  private:
   std::uint64_t version() const { return context_->versions->newest(latest()->uid, latest()->version); }

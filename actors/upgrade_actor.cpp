@@ -134,7 +134,7 @@ class UpgradeLogic {
     const admission::DriverState& driver = group_.drivers().at(link.driver.id);
     const rules::UpgradeBudget& budget = driver.budget;
     if (!budget.complete()) return false;
-    if (budget.no_workload_exposed()) {
+    if (budget.restarts_have_their_pods()) {
       for (const AwaitRestarts& asked : std::exchange(link.awaiting_restarts, {}))
         tell(asked.sender, RestartsDone{asked.question});
     }

@@ -160,7 +160,7 @@ class OfflineRenderer {
     const auto rendered =
         rules::render(spec, *key, first_name.empty() ? rules::daemon_set_name(spec, *key) : first_name, context_);
     if (!rendered) return failure(rendered.error());
-    for (const auto& [kind, object] : rendered->support) {
+    for (const auto& [kind, object] : rendered->managed_objects) {
       if (std::find(objects.begin(), objects.end(), object) == objects.end()) objects.push_back(object);
     }
     objects.push_back(rendered->daemon_set);

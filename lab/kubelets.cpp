@@ -119,11 +119,12 @@ void Kubelets::tend(Pods& pods) {
 Kubelets::Step Kubelets::next_step(const Tracked& tracked, const Pods& neighbours) const {
   const PodView& pod = tracked.pod;
   if (!pod.bound) {
-    const bool seat_taken = pod.is_driver && std::any_of(neighbours.begin(), neighbours.end(), [](const auto& entry) {
-                              const Tracked& other = entry.second;
-                              return other.pod.is_driver && (other.pod.bound || other.begun != Step::none);
-                            });
-    return seat_taken || pod.terminating ? Step::none : Step::bind;
+    const bool has_driver_pod =
+        pod.is_driver && std::any_of(neighbours.begin(), neighbours.end(), [](const auto& entry) {
+          const Tracked& other = entry.second;
+          return other.pod.is_driver && (other.pod.bound || other.begun != Step::none);
+        });
+    return has_driver_pod || pod.terminating ? Step::none : Step::bind;
   }
   if (dead_.contains(pod.node)) return Step::none;
   if (pod.terminating) return Step::reap;

@@ -4,6 +4,8 @@
 
 #include <thread>
 
+#include "base/backoff.hpp"
+
 namespace gpufleet::lab {
 
 using namespace std::chrono_literals;
@@ -23,7 +25,7 @@ Duration usual_patience() {
 void wait_until(const std::string& what, const std::function<bool()>& condition, Duration patience) {
   if (patience == default_patience) patience = usual_patience();
   const auto start = std::chrono::steady_clock::now();
-  for (Duration pause = 2ms;; pause = std::min<Duration>(pause * 2, 40ms)) {
+  for (int tries = 1;; ++tries) {
     std::string problem;
     try {
       if (condition()) return;
@@ -33,7 +35,7 @@ void wait_until(const std::string& what, const std::function<bool()>& condition,
     if (std::chrono::steady_clock::now() - start > patience) {
       throw Failure(fmt::format("waited {} for {}{}", format_duration(patience), what, problem));
     }
-    std::this_thread::sleep_for(pause);
+    std::this_thread::sleep_for(Backoff{2ms, 40ms}.after(tries));
   }
 }
 

@@ -16,8 +16,9 @@ template <class Object>
 class Writer {
  public:
   using Ptr = std::shared_ptr<const Object>;
-  /// Called with no error after a success. It must not destroy the writer.
-  using Done = std::function<void(const std::optional<ApiError>& error)>;
+  /// After a success it gets no error and, but for a deletion, the object as this request left it. That may be older
+  /// than `latest`. It must not destroy the writer.
+  using Done = std::function<void(const std::optional<ApiError>& error, const Ptr& answer)>;
 
   struct Options {
     /// Runs on the transport's thread, so that thousands of large answers need not wait in mailboxes.
@@ -87,7 +88,7 @@ class Writer {
       failures_ = 0;
     }
     if (!error && answer && (!latest_ || answer->version > latest_->version)) latest_ = answer;
-    done(error);
+    done(error, error ? nullptr : answer);
     options_.changed();
   }
 

@@ -43,18 +43,20 @@ std::vector<PolicyStage> policy_stages(const ReportedDriver& driver) {
 }
 
 /// So that nodes whose pods have the same trouble fall into one group.
-std::string without_pod_name(std::string message, const PodPtr& pod) {
-  if (const auto place = pod ? message.find(pod->name) : std::string::npos; place != std::string::npos) {
-    message.erase(place, pod->name.size() + 1);
+NodeFacts without_pod_names(NodeFacts facts) {
+  for (PodPtr& pod : facts.pods) {
+    auto nameless = std::make_shared<Pod>(*pod);
+    nameless->name.clear();
+    pod = std::move(nameless);
   }
-  return message;
+  return facts;
 }
 
 std::vector<NodeBlock> commonest_node_blocks(const ReportedDriver& driver, WallTime now) {
   std::map<std::string, NodeBlock> by_message;
   for (const auto& [report, facts] : driver.nodes) {
     if (report->settled || !report->expected || report->wants_slot || report->holds_slot) continue;
-    const std::string message = without_pod_name(waiting_for(*facts, now), driver_pod(*facts));
+    const std::string message = waiting_for(without_pod_names(*facts), now);
     if (message.empty() || message == driver.findings.message) continue;
     ++by_message.try_emplace(message, NodeBlock{message, 0, report->node->name}).first->second.nodes;
   }

@@ -40,7 +40,7 @@ void Queue::unindex(const Domains& domains) {
 void Queue::insert(const Domains& domains, const NodePtr& node, bool busy) {
   const bool changes_rank = busy || !groups_.contains(domains);
   if (changes_rank) unindex(domains);
-  Group& group = groups_[domains];
+  DomainNodes& group = groups_[domains];
   check(group.places.insert({busy, node}).second, "a node is queued once");
   group.busy += busy ? 1 : 0;
   ++size_;
@@ -50,7 +50,7 @@ void Queue::insert(const Domains& domains, const NodePtr& node, bool busy) {
 void Queue::erase(const Domains& domains, const NodePtr& node) {
   const auto found = groups_.find(domains);
   if (found == groups_.end()) return;
-  Group& group = found->second;
+  DomainNodes& group = found->second;
   auto place = group.places.find({false, node});
   if (place == group.places.end()) place = group.places.find({true, node});
   if (place == group.places.end()) return;
@@ -103,7 +103,7 @@ std::optional<Queue::Rank> Queue::Cursor::best_in_active_domains(const std::vect
 
 Queue::Cursor::Rest Queue::Cursor::rest_of(const Domains& domains) const {
   if (const auto found = popped_.find(domains); found != popped_.end()) return found->second;
-  const Group& group = queue_->groups_.at(domains);
+  const DomainNodes& group = queue_->groups_.at(domains);
   return {group.places.begin(), group.places.end(), group.busy};
 }
 

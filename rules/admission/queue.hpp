@@ -48,7 +48,7 @@ class Queue {
       return std::tie(busy, node->name, node->uid) < std::tie(other.busy, other.node->name, other.node->uid);
     }
   };
-  struct Group {
+  struct DomainNodes {
     std::set<Place> places;
     std::int64_t busy = 0;
   };
@@ -58,7 +58,7 @@ class Queue {
   void index(const Domains& domains);
   void unindex(const Domains& domains);
 
-  std::map<Domains, Group> groups_;
+  std::map<Domains, DomainNodes> groups_;
   std::set<Rank> ranking_;
   std::map<std::pair<std::size_t, std::string>, std::set<Rank>> by_domain_;  // by topology and domain
   std::set<Domains> begun_;

@@ -39,7 +39,8 @@ std::optional<std::string> queue_reason(const DriverState& driver, const Admissi
   for (const PolicyState* state : driver.policies) {
     const Answers& answers = admission.answers_for(view.id, state->policy.name());
     if (std::any_of(answers.begin(), answers.end(), is_unknown)) return std::nullopt;
-    if (state->policy.name().empty()) return answers.empty() ? "" : answers.front().hold.message();
+    if (state->policy.name().empty())
+      return answers.empty() ? std::nullopt : std::optional(answers.front().hold.message());
   }
   std::vector<std::string> limits;
   for (const PolicyState* state : driver.policies) {

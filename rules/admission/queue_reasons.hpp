@@ -4,8 +4,9 @@
 
 namespace gpufleet::rules::admission {
 
-/// Why a driver's queued nodes wait, but for those that are held for a reason of their own. Unset while too little is
-/// known. Under a policy it names all the limits, and not whichever is full just now, so that it seldom changes.
+/// Why a driver's queued nodes wait, but for those that are held for a reason of their own. Unset if none waits or too
+/// little is known. Under a policy it names all the limits, and not whichever is full just now, so that it seldom
+/// changes.
 std::optional<std::string> queue_reason(const DriverState& driver, const Admission& admission);
 /// Why a node that a gate holds waits.
 std::string held_reason(const Candidates::Held& held);

@@ -37,7 +37,7 @@ ApplyStep next_apply_step(const std::map<std::string, ManagedSet>& sets,
     return !object.writing && !object.backing_off && fresh_kinds.contains(key.first);
   };
   ApplyStep step;
-  std::map<ObjectKey, bool> in_place;
+  std::set<ObjectKey> decided;
   for (const auto& [name, set] : sets) {
     ApplyOutcome& outcome = step.outcomes[name] = {ApplyState::applied};
     for (const auto& [kind, wanted] : *set.objects) {
@@ -48,9 +48,9 @@ ApplyStep next_apply_step(const std::map<std::string, ManagedSet>& sets,
       const auto found = objects.find(key);
       const AppliedObject& object = found == objects.end() ? unknown : found->second;
       // Of two sets that hold one object, the first decides, so that they cannot take turns overwriting it.
-      const auto [decided, first] = in_place.try_emplace(key, false);
-      if (first) decided->second = !object.writing && is_in_place(wanted, object);
-      if (decided->second) continue;
+      const bool first = decided.insert(key).second;
+      if (first && !object.writing && is_in_place(wanted, object)) step.in_place.insert(key);
+      if (step.in_place.contains(key)) continue;
       if (first && may_write(key, object)) step.apply[key] = {set.objects, &wanted};
       if (!object.refusal.empty()) outcome = {ApplyState::refused, object.refusal};
       if (outcome.state == ApplyState::applied) outcome.state = ApplyState::pending;

@@ -25,6 +25,7 @@ struct ApplyStep {
   std::vector<ObjectPtr> prune;
   std::map<std::string, ApplyOutcome> outcomes;  // by set
   std::set<ObjectKey> wanted;
+  std::set<ObjectKey> in_place;  // an earlier refusal of one of these no longer holds
 };
 
 /// The writes that bring the cluster closer to the sets. Only kinds whose watch is fresh are written, so a failing

@@ -5,9 +5,6 @@
 
 namespace gpufleet::rules {
 
-/// Whole objects as they should be, each with its kind. A role comes before its bindings.
-using Manifests = std::vector<std::pair<kube::Resource, Json>>;
-
 /// Objects that belong together, such as all that one pool's pods need. Several sets may hold the same object.
 struct ManagedSet {
   std::shared_ptr<const Manifests> objects;

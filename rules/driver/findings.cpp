@@ -39,7 +39,7 @@ DriverFindings findings_in_force(const ObjectPtr& source, const Driver& driver, 
   if (!serving.conflict.empty())
     return concluded(std::move(findings), StatusState::not_ready, StatusReason::conflicting_node_selector,
                      serving.conflict);
-  const std::string& problem = serving.view->hold.empty() ? pools.problem : serving.view->hold;
+  const std::string& problem = serving.view->why_no_upgrades.empty() ? pools.problem : serving.view->why_no_upgrades;
   if (!problem.empty())
     return concluded(std::move(findings), StatusState::not_ready, StatusReason::reconcile_failed, problem);
   return findings;

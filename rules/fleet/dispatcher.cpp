@@ -38,7 +38,7 @@ Dispatch Dispatcher::dispatch(FleetChanges& changes, const Fleet& fleet, bool af
   for (const NodePtr& node : changes.nodes_gone) former_drivers_.erase(node->uid);
 
   dispatch.nodes.reserve(changes.nodes.size());
-  for (FleetChanges::NodeChange& change : changes.nodes) {
+  for (AssignedNode& change : changes.nodes) {
     auto& [facts, expected_by] = dispatch.nodes.emplace_back(Dispatch::Node{std::move(change.facts)});
     if (!change.reassigned && !after_gap) continue;
     const DriverViewPtr& own = facts.assignment.driver;

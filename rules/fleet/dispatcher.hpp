@@ -11,8 +11,8 @@ inline constexpr const char* covered_group = "";
 /// Which upgrade actor counts a driver's nodes.
 struct Placement {
   std::string group;
-  /// Another one each time that any driver is placed. Messages carry it, so that one from or for an upgrade actor that
-  /// no longer has the driver can be told apart.
+  /// Grows whenever a driver is given to an upgrade actor. Messages carry it, so that one from or for an upgrade actor
+  /// that no longer has the driver can be told apart.
   std::uint64_t number = 0;
   bool operator==(const Placement&) const = default;
 };

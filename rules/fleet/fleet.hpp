@@ -19,8 +19,7 @@ struct FleetSummary {
 
 /// What differs from the last call of Fleet::resolve. The first call gives everything.
 struct FleetChanges {
-  using NodeChange = AssignedNode;
-  std::vector<NodeChange> nodes;  // GPU nodes, and others that carry gpufleet's labels or once did; in name order
+  std::vector<AssignedNode> nodes;  // GPU nodes, and others that carry gpufleet's labels or once did; in name order
   std::vector<NodePtr> nodes_gone;
   std::vector<DriverFindings> drivers;    // NVIDIADrivers and ClusterPolicies
   std::vector<std::string> drivers_gone;  // UIDs
@@ -45,8 +44,9 @@ class Fleet {
   void roll_back(const std::string& driver, const SpecHash& spec_hash);
   /// While a write of its template may be under way, a pool has no target.
   void set_writing(const std::string& pool, bool writing);
-  /// The server refused this write. It is not asked for again until a call with an empty cause.
+  /// The server refused this write. It is not asked for again until `forget_refusal`.
   void set_refusal(const std::string& pool, const DaemonSetWrite& write, const std::string& cause);
+  void forget_refusal(const std::string& pool) { set_refusal(pool, {}, {}); }
   /// An NVIDIADriver's state, which the ClusterPolicy's follows.
   void set_driver_ready(const std::string& uid, bool ready);
 

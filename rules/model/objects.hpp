@@ -27,6 +27,9 @@ struct Object {
 
 using ObjectPtr = std::shared_ptr<const Object>;
 
+/// Whole objects as they should be, each with its kind. A role comes before its bindings.
+using Manifests = std::vector<std::pair<kube::Resource, Json>>;
+
 /// The latest state of one object. A name that is reused arrives as the old UID gone, then the new one.
 struct Update {
   std::variant<NodePtr, PodPtr, ObjectPtr> object;

@@ -28,7 +28,7 @@ struct DriverView {
   std::string version;
   SpecHash spec_hash;
   UpgradePolicy policy;
-  std::string hold;  // why it starts no upgrade: a conflict or a bad spec
+  std::string why_no_upgrades;  // a conflict or a bad spec
   RolloutLimits limits;
   bool rolled_back = false;  // its DaemonSets are, or are being, returned from this spec to an earlier template
   bool operator==(const DriverView&) const = default;

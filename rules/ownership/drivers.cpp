@@ -121,7 +121,7 @@ bool Drivers::update_views(const OwnershipConflict& conflict, const std::vector<
                     .spec_hash = in_force_[index].spec_hash,
                     // A policy that cannot be read holds the driver. Until it is mended, the nodes keep their states.
                     .policy = driver.policy.value_or(last ? last->policy : UpgradePolicy{.auto_upgrade = true}),
-                    .hold = why_held(in_force_[index], conflict),
+                    .why_no_upgrades = why_held(in_force_[index], conflict),
                     .limits = rollout_limits(policies, driver.id),
                     .rolled_back = pools[index].rolled_back};
     if (last && *last == view) continue;

@@ -8,8 +8,8 @@ namespace gpufleet::rules {
 
 /// What a DaemonSet's actor is to do now.
 struct DaemonSetAction {
-  bool idle = false;            // no write of its template is under way, so its pool may have a target again
-  bool await_restarts = false;  // it is to ask to be told when no restart in place is exposed
+  bool idle = false;            // no write of its template is under way, so its nodes may be compared with that again
+  bool await_restarts = false;  // it is to ask to be told when every node that restarts in place has its new pod
   std::string refusal;          // why the write cannot be sent
   DaemonSetChangePtr send;
   std::optional<SteadyTime> wake;

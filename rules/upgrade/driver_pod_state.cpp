@@ -7,13 +7,6 @@
 
 namespace gpufleet::rules {
 
-std::string waiting_for_pod(const Pod& pod) {
-  if (pod.deleting) return fmt::format("waiting for driver pod {} to end", pod.name);
-  if (!pod.scheduled) return fmt::format("waiting for driver pod {} to be scheduled", pod.name);
-  return fmt::format("waiting for driver pod {} to become ready{}", pod.name,
-                     pod.trouble.empty() ? "" : " (" + pod.trouble + ")");
-}
-
 const Target* DriverPodState::target() const {
   const PoolViewPtr& pool = facts_.assignment.pool;
   return pool && pool->target ? &*pool->target : nullptr;

@@ -5,9 +5,6 @@
 
 namespace gpufleet::rules {
 
-/// For people: what a driver pod has yet to do, which is to end, to be scheduled or to become ready.
-std::string waiting_for_pod(const Pod& pod);
-
 /// How the driver pod of a node in flight compares with the one that it should have.
 /// It refers to the edit and the record, so its answers follow their changes.
 class DriverPodState {

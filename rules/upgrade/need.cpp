@@ -73,17 +73,24 @@ bool can_restart_in_place(const NodeFacts& facts) {
          !asks_for_upgrade(*facts.node);
 }
 
-bool is_exposed(const UpgradeRecord& record, const std::vector<PodPtr>& pods) {
+bool awaits_in_place_pod(const UpgradeRecord& record, const std::vector<PodPtr>& pods) {
   return !record.digest.empty() && std::none_of(pods.begin(), pods.end(), [&](const PodPtr& pod) {
     return pod->role == Pod::Role::driver && !pod->deleting && pod->uid != record.replacing;
   });
+}
+
+std::string waiting_for_pod(const Pod& pod) {
+  const std::string waiting = pod.name.empty() ? "waiting for driver pod" : "waiting for driver pod " + pod.name;
+  if (pod.deleting) return waiting + " to end";
+  if (!pod.scheduled) return waiting + " to be scheduled";
+  return waiting + " to become ready" + (pod.trouble.empty() ? "" : " (" + pod.trouble + ")");
 }
 
 std::string why_undecided(const NodeFacts& facts) {
   const Assignment& assignment = facts.assignment;
   if (!assignment.pool_problem.empty()) return assignment.pool_problem;
   const PodPtr pod = driver_pod(facts);
-  if (pod && pod->deleting) return fmt::format("waiting for driver pod {} to end", pod->name);
+  if (pod && pod->deleting) return waiting_for_pod(*pod);
   if (assignment.pool && !assignment.pool->problem.empty()) return assignment.pool->problem;
   if (assignment.pool && !assignment.pool->target) {
     return fmt::format("waiting for DaemonSet {} to take its template", assignment.pool->name);

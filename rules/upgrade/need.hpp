@@ -31,8 +31,10 @@ Need upgrade_need(const NodeFacts& facts);
 bool can_restart_in_place(const NodeFacts& facts);
 
 /// Whether workloads still run on the old modules while the node's next driver pod is yet to be made.
-bool is_exposed(const UpgradeRecord& record, const std::vector<PodPtr>& pods);
+bool awaits_in_place_pod(const UpgradeRecord& record, const std::vector<PodPtr>& pods);
 
+/// For people: what a driver pod that is not ready waits for. It names the pod, if that has a name.
+std::string waiting_for_pod(const Pod& pod);
 /// For people: why the need is unknown.
 std::string why_undecided(const NodeFacts& facts);
 /// For people: "its driver pod is of an older revision".

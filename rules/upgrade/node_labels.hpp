@@ -15,7 +15,8 @@ void set_pool_labels(NodeEdit& node, const Assignment& assignment);
 /// Gives it the labels that keep this pod running, and those of its assignment that make no difference to the pod.
 void keep_pool_labels(NodeEdit& node, const Assignment& assignment, const Pod& pod);
 
-/// Sets gpu.present and the deploy labels. It comes after the seat, whose deploy label it spares.
+/// Sets gpu.present and the deploy labels. Call it after the pool labels are set, as it spares the deploy label of a
+/// pool that the node has yet to leave.
 void label_operands(NodeEdit& node, const NodeFacts& facts);
 
 }  // namespace gpufleet::rules

@@ -33,8 +33,9 @@ void NodeReconciler::on_grant(const std::string& driver, std::uint64_t epoch) {
 
 void NodeReconciler::set_version(std::uint64_t version) {
   check(version >= facts_.node->version, "a precondition is no older than the node that was read");
-  version_ = version;
-  pending_.node_is_at(version);
+  // The informer forgets how long a snapshot held once it has a newer one, which may still be on its way here.
+  version_ = std::max(version_, version);
+  pending_.node_is_at(version_);
 }
 
 NodeContext NodeReconciler::context_at(WallTime wall, SteadyTime now) {
@@ -135,7 +136,7 @@ std::vector<BudgetReporter::Notice> NodeReconciler::notices(
   if (reading_) blocking_pdb_ = reading_->blocking_pdb();
   if (report.holds_slot) report.blocking_pdb = blocking_pdb_;
   report.holds_slot |= granted_ || pending_.takes_slot();
-  report.exposed |= pending_.restarts_in_place() || (deletion_.pod() && report.in_place);
+  report.awaits_in_place_pod |= pending_.restarts_in_place() || (deletion_.pod() && report.in_place);
   report.wants_slot &= !backing_off && now >= ask_again_at_;
   if (!report.holds_slot) blocking_pdb_.clear();
   if (!report.wants_slot) queue_reason_.clear();

@@ -26,7 +26,7 @@ std::string why_ineligible(const NodeFacts& facts, Need need) {
   const Assignment& assignment = facts.assignment;
   if (facts.node->labels.is_true(label::upgrade_skip))
     return fmt::format("skipped by the label {}", label::upgrade_skip);
-  if (!assignment.driver->hold.empty()) return assignment.driver->hold;
+  if (!assignment.driver->why_no_upgrades.empty()) return assignment.driver->why_no_upgrades;
   if (assignment.pool && !assignment.pool->problem.empty()) return assignment.pool->problem;
   // A rollback lifts halts and stages, so a pool that is still on the abandoned template must take no node.
   if (assignment.driver->rolled_back && assignment.pool && !assignment.pool->rolled_back) {
@@ -178,7 +178,7 @@ NodeReport report_of(const NodeFacts& facts) {
   const UpgradeRecord& record = upgrade_record_of(node);
   report.spec_hash = record.spec_hash;
   report.in_place = record.mode == UpgradeRecord::Mode::in_place;
-  report.exposed = is_exposed(record, facts.pods) && !report.given_up();
+  report.awaits_in_place_pod = awaits_in_place_pod(record, facts.pods) && !report.given_up();
   return report;
 }
 

@@ -4,7 +4,7 @@
 
 namespace gpufleet::rules {
 
-/// The writes to a Node that are under way or have an unknown outcome. Until the node has another resourceVersion they
+/// The writes to a Node that are under way or have an unknown outcome. Until the node has a newer resourceVersion they
 /// may yet be applied, so the node counts as if they had been.
 class PendingWrite {
  public:
@@ -18,7 +18,7 @@ class PendingWrite {
   /// The outcome of the last write is certain. That says nothing about an earlier one.
   void answered() { effect_ = earlier_; }
   void node_is_at(std::uint64_t version) {
-    if (effect_ && effect_->version != version) effect_.reset();
+    if (effect_ && version > effect_->version) effect_.reset();
   }
 
   bool any() const { return effect_.has_value(); }

@@ -99,7 +99,7 @@ TEST_F(Options, AMissingConfigMapOrSecretHoldsTheDriverUntilItExistsAndDriftIsRe
   api.remove(role_bindings, account);
   api.remove(kinds::service_accounts, account);
   lab::wait_until("the DaemonSet to be repaired", [&] { return api.get(kinds::daemon_sets, set)["spec"] == spec; });
-  lab::wait_until("the support objects to be repaired", [&] {
+  lab::wait_until("the managed objects to be repaired", [&] {
     return api.get(cluster_roles, account)["rules"] == rules && api.exists(role_bindings, account) &&
            api.exists(kinds::service_accounts, account) &&
            api.get(kinds::config_maps, "nvidia-driver-startup-probe")["data"] == script;

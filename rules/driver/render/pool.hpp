@@ -99,8 +99,8 @@ std::string inputs_fingerprint(const Pool& pool);
 std::string account_name(const DriverSpec& spec, const Platform& key);
 std::string kernel_in_name(std::string kernel);
 
-// support.cpp
+// managed_objects.cpp
 Json owner_references(const DriverSpec& spec);
-std::vector<std::pair<kube::Resource, Json>> support_objects(const Pool& pool);
+Manifests managed_objects(const Pool& pool);
 
 }  // namespace gpufleet::rules::rendering

@@ -124,7 +124,7 @@ Result<Rendered> render(const DriverSpec& spec, const Platform& key, const std::
   daemon_set["spec"]["selector"]["matchLabels"]["app"] = pool_label(name);
   daemon_set["spec"]["updateStrategy"]["type"] = "OnDelete";
   daemon_set["spec"]["template"] = rendering::pod_template(*pool, pool_label(name));
-  return Rendered{std::move(daemon_set), rendering::support_objects(*pool),
+  return Rendered{std::move(daemon_set), rendering::managed_objects(*pool),
                   InputsHash(rendering::inputs_fingerprint(*pool))};
 }
 

@@ -49,7 +49,7 @@ struct Rendered {
   /// and, for an NVIDIADriver, label::owner. It selects `app`, whose value is pool_label(name).
   Json daemon_set;
   /// The other objects that the pods need, labelled with label::support. Pools that share one render it alike.
-  std::vector<std::pair<kube::Resource, Json>> support;
+  Manifests managed_objects;
   /// Fingerprint of the spec, key and referenced cluster state. It leaves out DRIVER_MANAGER_IMAGE and all that only
   /// a new release of gpufleet changes, so that an update restarts no driver.
   InputsHash inputs;

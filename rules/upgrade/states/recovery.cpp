@@ -27,7 +27,7 @@ UpgradeState recover_from_failure(NodeUpgrade& upgrade) {
 
   if (pool && driver.target() == nullptr) {
     // A DaemonSet takes a new digest only when no workload is left on the old modules of a restart in place.
-    const bool blocks_daemon_set = pool->digest_pending && is_exposed(record, upgrade.facts.pods);
+    const bool blocks_daemon_set = pool->digest_pending && awaits_in_place_pod(record, upgrade.facts.pods);
     if (!blocks_daemon_set) return UpgradeState::failed;
     return !eviction_failed || eviction_retry_is_due(upgrade) ? upgrade.restart_with_eviction() : UpgradeState::failed;
   }

@@ -88,6 +88,18 @@ TEST_F(TheApplier, MakesAgainWhatItsWatchNeverShowedOnceThatWatchIsBack) {
   transport.answer({.status = 201, .body = stored("a")});
 }
 
+TEST_F(TheApplier, RepairsAnEditThatOvertakesTheAnswerToItsOwnWrite) {
+  want({{kube::config_maps, map("a")}});
+  const rules::Object edited{
+      .kind = kube::config_maps, .name = "a", .uid = "uid-a", .version = 8, .body = {{"metadata", {{"name", "a"}}}}};
+  tell(applier, Updates{{{std::make_shared<const rules::Object>(edited)}}});
+  run();
+  transport.answer({.status = 201, .body = stored("a")});
+  run();
+  ASSERT_EQ(requests().size(), 1U);
+  transport.answer({.status = 200, .body = stored("a")});
+}
+
 TEST_F(TheApplier, ReportsAnExceptionAsAnInternalError) {
   tell(applier, Updates{{{std::make_shared<const rules::Node>()}}});
   run();

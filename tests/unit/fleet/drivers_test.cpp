@@ -59,7 +59,7 @@ TEST(Drivers, WhatCannotBeReadKeepsItsLastValueButOnlyForTheSameDriver) {
   ASSERT_FALSE(sound.spec_hash.empty());
   const Json spoilt{{"env", "no list"}, {"upgradePolicy", {{"maxUnavailable", "many"}}}};
   const DriverView held = view_after(driver_object("1", spoilt));
-  EXPECT_NE(held.hold, "");
+  EXPECT_NE(held.why_no_upgrades, "");
   EXPECT_EQ(held.spec_hash, sound.spec_hash);
   EXPECT_EQ(held.policy, sound.policy);
 
@@ -69,7 +69,7 @@ TEST(Drivers, WhatCannotBeReadKeepsItsLastValueButOnlyForTheSameDriver) {
 }
 
 TEST(Findings, AConflictComesBeforeAHoldAndThatBeforeAPoolsProblem) {
-  ServingDriver serving{samples::share(DriverView{.hold = "hold"}), "conflict", {.problem = "pool"}};
+  ServingDriver serving{samples::share(DriverView{.why_no_upgrades = "hold"}), "conflict", {.problem = "pool"}};
   EXPECT_EQ(findings_in_force(nullptr, {}, serving).message, "conflict");
   serving.conflict = "";
   EXPECT_EQ(findings_in_force(nullptr, {}, serving).message, "hold");

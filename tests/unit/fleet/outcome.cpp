@@ -23,7 +23,7 @@ class Interner {
 
 struct SameRendering {
   bool operator()(const Rendered& a, const Rendered& b) const {
-    return a.inputs == b.inputs && a.daemon_set == b.daemon_set && a.support == b.support;
+    return a.inputs == b.inputs && a.daemon_set == b.daemon_set && a.managed_objects == b.managed_objects;
   }
 };
 

@@ -58,7 +58,7 @@ void forget_unused_renderings(Outcome& stepwise, const Outcome& fresh) {
   for (auto& [name, pool] : stepwise.pools) {
     if (!pool.live || !fresh.pools.contains(name) || fresh.pools.at(name).rendered) continue;
     const auto holds_it = [&, &id = pool.driver](const DriverViewPtr& view) {
-      return view->id == id && !view->hold.empty();
+      return view->id == id && !view->why_no_upgrades.empty();
     };
     const bool lacks_safeguards = text_at(pool.live->body, {"spec", "updateStrategy", "type"}) != "OnDelete";
     if (pool.live->deleting || lacks_safeguards || std::any_of(fresh.drivers.begin(), fresh.drivers.end(), holds_it)) {
@@ -129,7 +129,7 @@ void count_situations(const Outcome& outcome, const FleetChanges& changes, Situa
     count("a node is replaced under its name", outcome.nodes.contains(node->name));
   }
   for (const DriverViewPtr& driver : outcome.drivers) {
-    count("a driver is on hold", !driver->hold.empty());
+    count("a driver is on hold", !driver->why_no_upgrades.empty());
     count("a RolloutPolicy governs a driver", driver->limits.covered);
     count("a driver is rolled back", driver->rolled_back);
   }

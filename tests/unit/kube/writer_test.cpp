@@ -39,7 +39,10 @@ class AWriter : public testing::Test {
   }
 
   void send(const char* method = "PATCH") {
-    writer->send({.method = method, .path = "/thing"}, Lane::urgent, [this](const auto& answer) { error = answer; });
+    writer->send({.method = method, .path = "/thing"}, Lane::urgent, [this](const auto& failed, const auto& object) {
+      error = failed;
+      answered = object;
+    });
   }
   void answer(int status, const char* body = "") {
     transport.answer({.status = status, .body = body});
@@ -55,6 +58,7 @@ class AWriter : public testing::Test {
   std::shared_ptr<HeldWork> mailbox = std::make_shared<HeldWork>();
   int changes = 0;
   std::optional<ApiError> error;
+  std::shared_ptr<const Thing> answered;
   std::optional<Writer<Thing>> writer{
       std::in_place, transport, gateway, mailbox,
       Writer<Thing>::Options{.decode = decode, .changed = [this] { ++changes; }, .follows_one_uid = true}};
@@ -75,6 +79,7 @@ TEST_F(AWriter, KeepsANewerEventOverItsAnswer) {
   writer->observe(thing(8));
   answer(200, R"({"uid": "u", "version": 7})");
   EXPECT_EQ(writer->latest()->version, 8U);
+  EXPECT_EQ(answered->version, 7U) << "someone else's edit must not pass for the result of this write";
 }
 
 TEST_F(AWriter, BacksOffLongerAfterEachFailureUntilASuccess) {

@@ -16,7 +16,7 @@ std::string pool_name(const Json& body, const Platform& node, const RenderContex
 }
 
 Json support_of(const Rendered& pool, const std::string& kind, const std::string& name = "") {
-  for (const auto& entry : pool.support) {
+  for (const auto& entry : pool.managed_objects) {
     if (entry.second["kind"] == kind && (name.empty() || entry.second["metadata"]["name"] == name)) return entry.second;
   }
   return nullptr;
@@ -251,7 +251,7 @@ TEST(OpenShift, SaysWhyTheToolkitCannotBeUsed) {
 TEST(Support, IsOwnedByItsDriverUnlessShared) {
   const Rendered pool = rendered(plain_driver());
   std::vector<std::string> kinds;
-  for (const auto& [kind, object] : pool.support) {
+  for (const auto& [kind, object] : pool.managed_objects) {
     kinds.push_back(text_at(object, {"kind"}));
     EXPECT_EQ(text_at(object, {"metadata", "labels", label::support}), "true");
     if (kind == kube::config_maps) continue;

@@ -113,9 +113,9 @@ TEST(UpgradeBudget, AGrantToRestartInPlaceExposesWorkloads) {
   NodeReport report = queued("n0");
   report.in_place = true;
   budget.record(report);
-  EXPECT_TRUE(budget->no_workload_exposed());
+  EXPECT_TRUE(budget->restarts_have_their_pods());
   budget.admit();
-  EXPECT_FALSE(budget->no_workload_exposed());
+  EXPECT_FALSE(budget->restarts_have_their_pods());
 }
 
 TEST(UpgradeBudget, ItsCountsAreThoseOfItsLatestReportsAfterAnyHistory) {

@@ -41,6 +41,7 @@ TEST_F(Applying, ABindingWaitsForItsRoleAndARefusalIsTheSetsOutcome) {
   EXPECT_EQ(step().outcomes.at("pool"), (ApplyOutcome{State::refused, "no"}));
   exists(kube::roles, manifest("role"));
   EXPECT_THAT(applied(), testing::ElementsAre("binding=a"));
+  EXPECT_THAT(step().in_place, testing::ElementsAre(ObjectKey{kube::roles, "role"}));
   exists(kube::role_bindings, manifest("binding"));
   EXPECT_EQ(step().outcomes.at("pool").state, State::applied);
 }

@@ -114,6 +114,15 @@ TEST_F(AReconciler, AWriteWithNoAnswerKeepsTheSlotUntilTheNodeHasAnotherVersion)
   EXPECT_THAT(tell(), testing::IsEmpty());
 }
 
+TEST_F(AReconciler, AnOlderVersionIsNoProofThatAWriteWithNoAnswerFailed) {
+  heartbeat = 15;
+  admit();
+  fail(Kind::no_answer);
+  heartbeat = 0;
+  EXPECT_EQ(text_at(next().patch, {"metadata", "resourceVersion"}), "15");
+  EXPECT_EQ(tell(), (StringMap{{"main", "slot"}}));
+}
+
 TEST_F(AReconciler, AnotherWriteSettlesOneWithNoAnswerButOnlyIfItIsApplied) {
   admit();
   fail(Kind::no_answer);

@@ -162,9 +162,9 @@ TEST_F(OneNode, TheSameDigestRestartsInPlaceAndIsExposedUntilTheNewPodExists) {
   const NodeStep step = grant();
   EXPECT_TRUE(step.delete_pod && step.evict.empty() && node.unschedulable);
   pod->deleting = true;
-  EXPECT_TRUE(report_of(facts()).exposed);
+  EXPECT_TRUE(report_of(facts()).awaits_in_place_pod);
   start_pod(false);
-  EXPECT_FALSE(report_of(facts()).exposed);
+  EXPECT_FALSE(report_of(facts()).awaits_in_place_pod);
 }
 
 TEST_F(OneNode, ARestartInPlaceThatGetsNoNewPodStaysExposedUntilItsWorkloadsHaveGone) {
@@ -178,14 +178,14 @@ TEST_F(OneNode, ARestartInPlaceThatGetsNoNewPodStaysExposedUntilItsWorkloadsHave
   pool.target.reset();
   EXPECT_TRUE(settle().evict.empty()) << "a cosmetic cure needs no eviction";
   label({{label::upgrade_skip, "true"}});
-  EXPECT_FALSE(report_of(facts()).exposed);
+  EXPECT_FALSE(report_of(facts()).awaits_in_place_pod);
   label({{label::upgrade_skip, ""}});
   pool.digest_pending = true;
   EXPECT_EQ(settle().evict.size(), 1);
-  EXPECT_TRUE(report_of(facts()).exposed);
+  EXPECT_TRUE(report_of(facts()).awaits_in_place_pod);
   workloads.clear();
   settle();
-  EXPECT_FALSE(report_of(facts()).exposed);
+  EXPECT_FALSE(report_of(facts()).awaits_in_place_pod);
 }
 
 TEST_F(OneNode, NoDeadlineExpiresWhileAWatchIsDown) {

@@ -128,8 +128,8 @@ Json owner_references(const DriverSpec& spec) {
   return Json::array({owner});
 }
 
-std::vector<std::pair<kube::Resource, Json>> support_objects(const Pool& pool) {
-  std::vector<std::pair<kube::Resource, Json>> objects;
+Manifests managed_objects(const Pool& pool) {
+  Manifests objects;
   objects.emplace_back(kube::service_accounts, account_object(pool, "v1", "ServiceAccount", true));
   objects.emplace_back(kube::roles, privileged_role(pool));
   objects.emplace_back(kube::cluster_roles, manager_role(pool));
