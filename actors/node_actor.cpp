@@ -50,8 +50,7 @@ class NodeLogic {
   }
 
   void on(Freshness freshness) {
-    reconciler_.set_watches_fresh(freshness.fresh);
-    if (rules::in_flight(node().upgrade_state())) act();
+    if (reconciler_.set_watches_fresh(freshness.fresh)) act();
   }
 
   void on(NodeGone /*gone*/) {

@@ -9,7 +9,7 @@ namespace gpufleet::rules {
 namespace {
 
 constexpr EnumNames<UpgradeRecord::Mode, 3> mode_names{{"full", "in-place", "requested"}};
-constexpr EnumNames<UpgradeRecord::Failure, 4> failure_names{{"", "eviction", "restart", "validation"}};
+constexpr EnumNames<UpgradeRecord::Failure, 5> failure_names{{"", "eviction", "restart", "validation", "pod-deletion"}};
 
 }  // namespace
 

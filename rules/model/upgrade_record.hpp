@@ -10,7 +10,7 @@ namespace gpufleet::rules {
 /// What a new leader must know to go on with a node that holds a slot. It is stored as JSON in annotation::upgrade.
 struct UpgradeRecord {
   enum class Mode { full, in_place, requested };
-  enum class Failure { none, eviction, restart, validation };
+  enum class Failure { none, eviction, restart, validation, pod_deletion };
 
   std::string slot;  // the driver whose budget it counts against
   Mode mode = Mode::requested;

@@ -26,6 +26,11 @@ void NodeReconciler::set_node(NodePtr node) {
   facts_.node = std::move(node);
 }
 
+bool NodeReconciler::set_watches_fresh(bool fresh) {
+  watches_fresh_ = fresh;
+  return awaits_watches_ || in_flight(facts_.node->upgrade_state());
+}
+
 void NodeReconciler::on_grant(const std::string& driver, std::uint64_t epoch) {
   granted_ = epoch == facts_.epoch;
   reporter_.on_grant(driver, granted_);
@@ -51,6 +56,9 @@ NodeContext NodeReconciler::context_at(WallTime wall, SteadyTime now) {
 
 NodeAction NodeReconciler::next(WallTime wall, SteadyTime now) {
   if (deletion_.pod()) return go_on_deleting();
+  // Its assignment is not kept up to date while a watch is down, so only a node that has a slot goes on with it.
+  awaits_watches_ = !watches_fresh_ && !granted_ && !holds_slot(*facts_.node) && !pending_.takes_slot();
+  if (awaits_watches_) return {};
   const NodeContext context = context_at(wall, now);
   NodeStep step = next_step(facts_, context);
   const bool takes_slot = in_flight(step.edit.state()) && !holds_slot(*facts_.node);

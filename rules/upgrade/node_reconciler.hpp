@@ -39,7 +39,8 @@ class NodeReconciler {
   void set_facts(NodeFacts facts);
   /// For a newer state of the Node than its facts had, such as the answer to a write.
   void set_node(NodePtr node);
-  void set_watches_fresh(bool fresh) { watches_fresh_ = fresh; }
+  /// Returns whether the node's next action may depend on it.
+  bool set_watches_fresh(bool fresh);
   void set_queue_reason(std::string reason) { queue_reason_ = std::move(reason); }
   /// A grant for an earlier assignment is answered, but is no slot.
   void on_grant(const std::string& driver, std::uint64_t epoch);
@@ -78,6 +79,7 @@ class NodeReconciler {
   std::uint64_t version_ = 0;
   bool just_joined_;
   bool watches_fresh_ = true;
+  bool awaits_watches_ = false;
   bool granted_ = false;  // and not yet used
   std::string queue_reason_;
   std::optional<SteadyTime> undecided_since_;

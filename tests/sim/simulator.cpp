@@ -6,6 +6,7 @@
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 #include <caf/scheduler/test_coordinator.hpp>
+#include <utility>
 
 #include "tests/sim/control_plane.hpp"
 #include "tests/sim/guarantees.hpp"
@@ -80,8 +81,10 @@ class Story {
 
   void converge() {
     const Duration deadline = run_.now() + time_to_converge;
+    bool heard_of_mending = false;
     while (run_.violation.empty()) {
       // A controller that has yet to hear of the last edits may still act on older ones.
+      if (replicas_.informed() && !std::exchange(heard_of_mending, true)) user_.answer_rollback();
       const std::string lack = replicas_.informed() ? guarantees_.unconverged() : "no leader is current";
       if (lack.empty()) break;
       if (run_.now() > deadline) run_.violate("the fleet converges", lack);

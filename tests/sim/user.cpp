@@ -83,6 +83,15 @@ void User::mend() {
   acting_ = false;
 }
 
+void User::answer_rollback() {
+  const auto rolled_back = [](const Version* set) { return !set->annotation("gpufleet.io/rolled-back").empty(); };
+  if (std::none_of(store_.daemon_sets.live.begin(), store_.daemon_sets.live.end(), rolled_back)) return;
+  acting_ = true;
+  run_.note("the user answers a rollback with a new version");
+  mend_drivers();
+  acting_ = false;
+}
+
 void User::later(Duration longest, const char* name, std::function<void()> change) {
   run_.after(random_.up_to(longest), [this, name, change = std::move(change)] {
     if (mended_) return;

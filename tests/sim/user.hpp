@@ -17,6 +17,8 @@ class User {
   void edit();
   /// Removes all that may rightly keep the fleet from converging. Cordons stay.
   void mend();
+  /// Edits the drivers once more if one is rolled back, which a controller may do until it has heard of the mending.
+  void answer_rollback();
 
   const Intents& intents() const { return intents_; }
   /// Whether the change to the store that is under way is the user's.

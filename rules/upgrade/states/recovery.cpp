@@ -35,10 +35,14 @@ UpgradeState recover_from_failure(NodeUpgrade& upgrade) {
   // Upstream records no attempt. It fails a node only on a current pod, so a stale one means a new template.
   const bool new_template =
       record.attempt.empty() ? driver.is_stale() && !eviction_failed : record.attempt != driver.wanted_template();
+  // With the pod watch behind, a node can time out on a template that it never got, because its pod was made earlier.
+  const bool pod_failed =
+      record.failure == UpgradeRecord::Failure::restart || record.failure == UpgradeRecord::Failure::validation;
+  const bool never_tried = pod_failed && driver.is_stale();
   const bool retry = !edit.annotation(annotation::retry).empty();
   const bool requested = edit.annotation(annotation::upgrade_requested) == "true";
   const bool due = eviction_failed && eviction_retry_is_due(upgrade);
-  if (!new_template && !retry && !requested && !due) return UpgradeState::failed;
+  if (!new_template && !never_tried && !retry && !requested && !due) return UpgradeState::failed;
 
   // Only a new pod starts with a new count of restarts.
   if (retry && driver.is_current() && !driver.pod()->ready) record.replacing = driver.pod()->uid;

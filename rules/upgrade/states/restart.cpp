@@ -15,10 +15,11 @@ bool restarts_in_place(const NodeUpgrade& upgrade) {
   return upgrade.record.mode == UpgradeRecord::Mode::in_place;
 }
 
-UpgradeState await_restart(NodeUpgrade& upgrade, const std::string& awaited) {
+UpgradeState await_restart(NodeUpgrade& upgrade, const std::string& awaited,
+                           UpgradeRecord::Failure failure = UpgradeRecord::Failure::restart) {
   const Duration timeout = upgrade.driver.limits.restart_timeout;
   if (!upgrade.timed_out(upgrade.record.since, timeout)) return UpgradeState::pod_restart;
-  return upgrade.fail(UpgradeRecord::Failure::restart, fmt::format("after {}, {}", format_duration(timeout), awaited));
+  return upgrade.fail(failure, fmt::format("after {}, {}", format_duration(timeout), awaited));
 }
 
 /// The one place where a running driver is taken off a node.
@@ -56,7 +57,7 @@ UpgradeState replace_driver_pod(NodeUpgrade& upgrade) {
     upgrade.step.delete_pod = driver.pod();
     if (const std::string& refusal = upgrade.context.deletion_error; !refusal.empty()) {
       edit.set_reason(refusal);
-      return await_restart(upgrade, refusal);
+      return await_restart(upgrade, refusal, UpgradeRecord::Failure::pod_deletion);
     }
     // The time ran out because a leader ended before it deleted the pod, which is no fault of the new driver.
     if (upgrade.timed_out(record.since, upgrade.driver.limits.restart_timeout)) record.since = now;

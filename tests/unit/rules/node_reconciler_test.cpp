@@ -176,6 +176,14 @@ TEST_F(AReconciler, ARefusedCordonGivesTheSlotBackSaysWhyAndAsksAgainLater) {
   EXPECT_FALSE(fail(Kind::forbidden).event) << "one Event is enough";
 }
 
+TEST_F(AReconciler, ANodeWithNoSlotWritesNothingWhileAWatchIsDown) {
+  EXPECT_FALSE(reconciler.set_watches_fresh(false));
+  reconciler.set_queue_reason("full");
+  EXPECT_EQ(next().patch, Json());
+  EXPECT_TRUE(reconciler.set_watches_fresh(true));
+  EXPECT_EQ(reason_in(next()), "full");
+}
+
 TEST_F(AReconciler, ANodeThatIsBackingOffAsksForNoSlot) {
   EXPECT_EQ(tell(/*backing_off=*/true), (StringMap{{"main", "nothing"}}));
 }

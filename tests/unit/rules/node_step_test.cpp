@@ -604,6 +604,30 @@ TEST_F(OneNode, ItGoesOnFromEveryStateThatUpstreamLeaves) {
   }
 }
 
+TEST_F(OneNode, AFailureOnATemplateThatItsPodNeverHadIsTriedAgain) {
+  aim("new", "2");
+  grant();
+  const Pod made_before_the_edit = *pod;
+  pod.reset();
+  now += 31min;
+  settle();
+  ASSERT_EQ(state(), "upgrade-failed");
+  pod = made_before_the_edit;
+  pod->uid = "seen late";
+  EXPECT_TRUE(settle().delete_pod);
+}
+
+TEST_F(OneNode, AFailureToDeleteTheOldPodIsNotTriedAgainByItself) {
+  aim("new", "2");
+  grant();
+  troubles.deletion_error = "no";
+  now += 31min;
+  settle();
+  troubles.deletion_error.clear();
+  EXPECT_FALSE(settle().delete_pod);
+  EXPECT_EQ(state(), "upgrade-failed");
+}
+
 TEST(StoredFormats, AnUpgradeRecordOfTheFirstReleaseOpensWhole) {
   const std::string stored =
       R"({"attempt":"a","digest":"1","failedEvictions":2,"failure":"eviction","held":true,"mode":"in-place",)"
