@@ -83,7 +83,7 @@ class PlanWriter {
   std::size_t limit() const { return everything_ ? std::numeric_limits<std::size_t>::max() : names_on_a_line; }
 
   std::string value_text(const Json& value) const {
-    const std::string text = value.is_null() ? "(unset)" : to_text(value);
+    std::string text = value.is_null() ? "(unset)" : to_text(value);
     if (everything_ || text.size() <= longest_value) return text;
     return fmt::format("{}...", cut_between_characters(text, longest_value));
   }

@@ -11,7 +11,7 @@ template <class Enum, std::size_t Count>
 struct EnumNames {
   std::array<std::string_view, Count> names;
 
-  constexpr std::string_view operator[](Enum value) const { return names[static_cast<std::size_t>(value)]; }
+  constexpr std::string_view operator[](Enum value) const { return names.at(static_cast<std::size_t>(value)); }
   constexpr Enum parse(std::string_view name, Enum otherwise) const {
     const auto* found = std::find(names.begin(), names.end(), name);
     return found == names.end() ? otherwise : static_cast<Enum>(found - names.begin());
