@@ -18,6 +18,7 @@
 namespace gpufleet::kube {
 namespace {
 
+constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 constexpr std::size_t max_yaml_depth = 100;
 /// What a file may grow to in memory once its aliases are expanded.
 constexpr std::size_t max_yaml_weight = std::size_t{128} << 20;
@@ -174,7 +175,9 @@ class DocumentBuilder final : public YAML::EventHandler {
       throw YAML::ParserException(mark, "a key must be text; is this a template that was not rendered?");
     }
     Container& parent = open_.back();
-    const std::string name = key.is_string() ? key.get<std::string>() : to_text(key);
+    std::string name = key.is_string() ? key.get<std::string>() : to_text(key);
+    // Files joined with `---` each bring their byte order mark, and yaml-cpp drops only the first.
+    if (open_.size() == 1 && name.starts_with(byte_order_mark)) name.erase(0, byte_order_mark.size());
     parent.key = name;
     const std::string path = note_line(mark);
     if (parent.value.json.contains(name)) throw YAML::ParserException(mark, path + ": the key appears twice");

@@ -59,6 +59,10 @@ TEST(Documents, ScalarsAreTypedAsKubectlTypesThem) {
     EXPECT_EQ(yaml_values("a: " + yaml + "\n").dump(), "[{\"a\":" + json + "}]") << yaml;
 }
 
+TEST(Documents, JoinedFilesMayEachHaveAByteOrderMark) {
+  EXPECT_EQ(yaml_values("\uFEFFa: 1\n---\n\uFEFFb: 2\n").dump(), R"([{"a":1},{"b":2}])");
+}
+
 TEST(Documents, AFileAsWindowsSavesItReadsLikeACleanOne) {
   const std::u16string text =
       u"\uFEFF# note\r\na: é😀\r\nb: |\r\n  x\r\n\r\n  y\r\nc: >-\r\n  x\r\n  y\r\nd: \"x\\\r\n  y\r\n  "
