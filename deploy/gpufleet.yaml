@@ -55,10 +55,16 @@ rules:
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [get]}
-  # The driver pods' own permissions.
+  # For psa.enabled. A Role cannot allow a watch of a Namespace.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: ["gpu-operator"]
+    verbs: [get, list, watch, patch]
+  # The driver pods' own permissions. A takeover replaces the owner references of these and of the other objects that
+  # driver pods need, which OwnerReferencesPermissionEnforcement (on in OpenShift) allows only to who may delete them.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles, clusterrolebindings]
-    verbs: [list, watch, create, patch]
+    verbs: [list, watch, create, patch, delete]
   # Held only to be granted to driver pods: with neither escalate nor bind, it can grant nothing that it lacks.
   - {apiGroups: [""], resources: [nodes], verbs: [update]}
   - {apiGroups: [""], resources: [pods], verbs: [get]}
@@ -68,7 +74,9 @@ rules:
   - {apiGroups: [config.openshift.io], resources: [clusterversions], resourceNames: [version], verbs: [list, watch]}
   - {apiGroups: [config.openshift.io], resources: [proxies], resourceNames: [cluster], verbs: [list, watch]}
   - {apiGroups: [image.openshift.io], resources: [imagestreams], resourceNames: [driver-toolkit], verbs: [list, watch]}
-  - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], verbs: [list, watch, create, patch]}
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    verbs: [list, watch, create, patch, delete]
 ---
 # For people who run `gpufleet status`, `explain` and `plan`. Both are bound to nobody.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -120,9 +128,17 @@ metadata:
 rules:
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [pods], verbs: [delete]}
-  - {apiGroups: [""], resources: [serviceaccounts, configmaps], verbs: [list, watch, create, patch]}
-  - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [list, watch, create, patch]}
+  # It restarts driver pods, lifts their scheduling gate, and gives a node that waits a pod of the revision that it ran.
+  - {apiGroups: [""], resources: [pods], verbs: [create, patch, delete]}
+  # OwnerReferencesPermissionEnforcement asks this of whoever creates a pod that blocks its DaemonSet's deletion.
+  - {apiGroups: [apps], resources: [daemonsets/finalizers], verbs: [update]}
+  # Only an Event says why a DaemonSet cannot create its pods.
+  - {apiGroups: [""], resources: [events], verbs: [list, watch]}
+  # Delete is for replacing owner references, as in the ClusterRole.
+  - {apiGroups: [""], resources: [serviceaccounts, configmaps], verbs: [list, watch, create, patch, delete]}
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [list, watch, create, patch, delete]
   # It asks for metadata only, to learn whether a Secret exists. RBAC cannot express that.
   - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
@@ -158,6 +174,8 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [pods, configmaps], verbs: [get, list, watch]}
   - {apiGroups: [apps], resources: [daemonsets, controllerrevisions], verbs: [list, watch]}
+  # To say when no controller leads.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [53822513.nvidia.com], verbs: [get, list, watch]}
   # For `plan` alone.
   - {apiGroups: [apps], resources: [deployments], verbs: [list]}
 ---
@@ -279,6 +297,11 @@ spec:
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: health, containerPort: 8081}
+          startupProbe:
+            httpGet: {path: /healthz, port: health}
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 60
           livenessProbe:
             httpGet: {path: /healthz, port: health}
             periodSeconds: 20

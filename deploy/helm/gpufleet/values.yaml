@@ -13,6 +13,9 @@ controller:
   logLevel: info
   extraArgs: []
   env: []
+  # Whole image references, for a section of the ClusterPolicy that names no repository, image or version. Only
+  # driverManager also serves NVIDIADrivers. Empty, it is the image under driver.manager.
+  defaultImages: {driver: "", driverManager: "", gds: "", gdrcopy: "", vgpuManager: ""}
   # The requests cover an upgrade of 5,000 nodes. No CPU limit: throttling would delay Lease renewals.
   resources:
     requests: {cpu: 100m, memory: 96Mi}
@@ -142,6 +145,10 @@ hostPaths:
 
 operator:
   use_ocp_driver_toolkit: false
+
+psa:
+  # Have the controller label its namespace so that Pod Security admits the privileged driver pods.
+  enabled: false
 
 sandboxWorkloads:
   enabled: false

@@ -19,6 +19,27 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{ first . }}{{ ternary "@" ":" (hasPrefix "sha256:" $tag) }}{{ $tag }}
 {{- end }}
 
+{{/* The variables that name the images of drivers that name none, as YAML for fromYaml. Takes .Values. */}}
+{{- define "gpufleet.defaultImages" -}}
+{{- $variables := dict "driver" "DRIVER_IMAGE" "driverManager" "DRIVER_MANAGER_IMAGE" "gds" "GDS_IMAGE" "gdrcopy" "GDRCOPY_IMAGE" "vgpuManager" "VGPU_MANAGER_IMAGE" -}}
+{{- $images := dict -}}
+{{- /* The GPU Operator's chart sets them through operator.env. */ -}}
+{{- range (.operator).env -}}
+  {{- if and .value (has .name (values $variables)) }}{{ $_ := set $images .name .value }}{{ end -}}
+{{- end -}}
+{{- with .driver.manager -}}
+  {{- if and .repository .image .version -}}
+    {{- $_ := set $images "DRIVER_MANAGER_IMAGE" (include "gpufleet.image" (list (printf "%s/%s" .repository .image) .version)) -}}
+  {{- end -}}
+{{- end -}}
+{{- range $key, $image := .controller.defaultImages -}}
+  {{- if $image }}{{ $_ := set $images (get $variables $key) $image }}{{ end -}}
+{{- end -}}
+{{- /* Server-side apply refuses a variable that is named twice. */ -}}
+{{- range .controller.env }}{{ $_ := unset $images .name }}{{ end -}}
+{{ toYaml $images }}
+{{- end }}
+
 {{/* Takes (list root role-kind name namespace), and binds the role of that name to the controller. */}}
 {{- define "gpufleet.binding" -}}
 {{- $root := index . 0 -}}

@@ -17,6 +17,7 @@
 {{- $_ := set $vgpu "driverManager" (include "gpufleet.container" $values.vgpuManager.driverManager | fromYaml) }}
 
 {{- $spec := dict "driver" $driver "vgpuManager" $vgpu "hostPaths" $values.hostPaths "sandboxWorkloads" $values.sandboxWorkloads }}
+{{- if ($values.psa).enabled }}{{ $_ := set $spec "psa" (dict "enabled" true) }}{{ end }}
 {{- range $sidecar := list "gds" "gdrcopy" }}
   {{- $_ := set $spec $sidecar (include "gpufleet.container" (get $values $sidecar) | fromYaml) }}
 {{- end }}

@@ -1,5 +1,4 @@
 {{- $controller := .Values.controller }}
-{{- $manager := .Values.driver.manager }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -53,14 +52,21 @@ spec:
           env:
             - name: OPERATOR_NAMESPACE
               value: {{ quote .Release.Namespace }}
-            - name: DRIVER_MANAGER_IMAGE
-              value: {{ include "gpufleet.image" (list (printf "%s/%s" $manager.repository $manager.image) $manager.version) | quote }}
+            {{- range $name, $image := include "gpufleet.defaultImages" .Values | fromYaml }}
+            - name: {{ $name }}
+              value: {{ quote $image }}
+            {{- end }}
             {{- with $controller.env }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: health, containerPort: 8081}
+          startupProbe:
+            httpGet: {path: /healthz, port: health}
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 60
           livenessProbe:
             httpGet: {path: /healthz, port: health}
             periodSeconds: 20

@@ -24,10 +24,16 @@ rules:
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [get]}
-  # The driver pods' own permissions.
+  # For psa.enabled. A Role cannot allow a watch of a Namespace.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [{{ quote .Release.Namespace }}]
+    verbs: [get, list, watch, patch]
+  # The driver pods' own permissions. A takeover replaces the owner references of these and of the other objects that
+  # driver pods need, which OwnerReferencesPermissionEnforcement (on in OpenShift) allows only to who may delete them.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles, clusterrolebindings]
-    verbs: [list, watch, create, patch]
+    verbs: [list, watch, create, patch, delete]
   # Held only to be granted to driver pods: with neither escalate nor bind, it can grant nothing that it lacks.
   - {apiGroups: [""], resources: [nodes], verbs: [update]}
   - {apiGroups: [""], resources: [pods], verbs: [get]}
@@ -37,7 +43,9 @@ rules:
   - {apiGroups: [config.openshift.io], resources: [clusterversions], resourceNames: [version], verbs: [list, watch]}
   - {apiGroups: [config.openshift.io], resources: [proxies], resourceNames: [cluster], verbs: [list, watch]}
   - {apiGroups: [image.openshift.io], resources: [imagestreams], resourceNames: [driver-toolkit], verbs: [list, watch]}
-  - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], verbs: [list, watch, create, patch]}
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    verbs: [list, watch, create, patch, delete]
 ---
 {{ include "gpufleet.binding" (list . "ClusterRole" $name "") }}
 ---
@@ -50,9 +58,17 @@ metadata:
 rules:
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [pods], verbs: [delete]}
-  - {apiGroups: [""], resources: [serviceaccounts, configmaps], verbs: [list, watch, create, patch]}
-  - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [list, watch, create, patch]}
+  # It restarts driver pods, lifts their scheduling gate, and gives a node that waits a pod of the revision that it ran.
+  - {apiGroups: [""], resources: [pods], verbs: [create, patch, delete]}
+  # OwnerReferencesPermissionEnforcement asks this of whoever creates a pod that blocks its DaemonSet's deletion.
+  - {apiGroups: [apps], resources: [daemonsets/finalizers], verbs: [update]}
+  # Only an Event says why a DaemonSet cannot create its pods.
+  - {apiGroups: [""], resources: [events], verbs: [list, watch]}
+  # Delete is for replacing owner references, as in the ClusterRole.
+  - {apiGroups: [""], resources: [serviceaccounts, configmaps], verbs: [list, watch, create, patch, delete]}
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [list, watch, create, patch, delete]
   # It asks for metadata only, to learn whether a Secret exists. RBAC cannot express that.
   - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}

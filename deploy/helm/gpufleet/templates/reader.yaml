@@ -25,5 +25,7 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [pods, configmaps], verbs: [get, list, watch]}
   - {apiGroups: [apps], resources: [daemonsets, controllerrevisions], verbs: [list, watch]}
+  # To say when no controller leads.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [53822513.nvidia.com], verbs: [get, list, watch]}
   # For `plan` alone.
   - {apiGroups: [apps], resources: [deployments], verbs: [list]}
