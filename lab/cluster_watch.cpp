@@ -119,8 +119,11 @@ class ClusterWatch::Follower {
 
 ClusterWatch::ClusterWatch(kube::CurlTransport& transport, Recorder& record, Kubelets& kubelets)
     : transport_(transport) {
-  nodes_ = std::make_unique<Follower<NodeView>>(
-      transport, kube::nodes, node_view_of, [&record](const NodeView& node, bool gone) { record.on_node(node, gone); });
+  nodes_ = std::make_unique<Follower<NodeView>>(transport, kube::nodes, node_view_of,
+                                                [&record, &kubelets](const NodeView& node, bool gone) {
+                                                  record.on_node(node, gone);
+                                                  kubelets.on_node(node, gone);
+                                                });
   pods_ = std::make_unique<Follower<PodView>>(transport, kube::pods, pod_view_of,
                                               [&record, &kubelets](const PodView& pod, bool gone) {
                                                 record.on_pod(pod, gone);

@@ -28,6 +28,19 @@ bool flag_in(Element root, std::string_view pointer) {
   return root.at_pointer(pointer).get(value) == simdjson::SUCCESS && value;
 }
 
+Json json_in(Element root, std::string_view pointer) {
+  Element value;
+  return root.at_pointer(pointer).get(value) == simdjson::SUCCESS ? Json::parse(simdjson::minify(value)) : Json();
+}
+
+std::shared_ptr<const Json> placement_of(Element pod) {
+  Json spec;
+  for (const std::string field : {"affinity", "nodeSelector", "schedulingGates", "tolerations"}) {
+    spec[field] = json_in(pod, "/spec/" + field);
+  }
+  return std::make_shared<const Json>(std::move(spec));
+}
+
 std::uint64_t version_of(Element object) {
   return std::strtoull(text_in(object, "/metadata/resourceVersion").c_str(), nullptr, 10);
 }
@@ -72,6 +85,7 @@ NodeView node_view_of(Element node) {
           .version = version_of(node),
           .labels = map_in(node, "/metadata/labels"),
           .annotations = map_in(node, "/metadata/annotations"),
+          .taints = json_in(node, "/spec/taints"),
           .cordoned = flag_in(node, "/spec/unschedulable")};
 }
 
@@ -85,6 +99,7 @@ PodView pod_view_of(Element pod) {
                .phase = text_in(pod, "/status/phase"),
                .init_containers = containers_in(pod, "/spec/initContainers"),
                .containers = containers_in(pod, "/spec/containers"),
+               .placement = placement_of(pod),
                .terminating = !text_in(pod, "/metadata/deletionTimestamp").empty(),
                .uses_gpu = asks_for_a_gpu(pod)};
   view.bound = !view.node.empty();

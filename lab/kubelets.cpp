@@ -5,6 +5,7 @@
 #include <future>
 
 #include "kube/model/resource.hpp"
+#include "lab/placement/placement.hpp"
 
 namespace gpufleet::lab {
 
@@ -92,43 +93,60 @@ void Kubelets::reconfigure(const std::function<void()>& change) {
   const auto done = std::make_shared<std::promise<void>>();
   transport_.post([this, &change, done] {
     change();
-    for (auto& entry : by_node_) tend(entry.second);
+    for (auto& entry : hosts_) tend(entry.second);
     done->set_value();
   });
   done->get_future().wait();
 }
 
-void Kubelets::on_pod(const PodView& pod, bool gone) {
-  if (pod.node.empty()) return;
-  Pods& pods = by_node_[pod.node];
-  if (gone) {
-    pods.erase(pod.uid);
-  } else {
-    pods[pod.uid].pod = pod;
-  }
-  tend(pods);
+void Kubelets::on_node(const NodeView& node, bool gone) {
+  Host& host = hosts_[node.name];
+  host.labels = gone ? Json() : Json(node.labels);
+  host.taints = node.taints;
+  host.cordoned = node.cordoned;
+  tend(host);
 }
 
-void Kubelets::tend(Pods& pods) {
-  for (auto& entry : pods) {
-    const Step step = next_step(entry.second, pods);
+void Kubelets::on_pod(const PodView& pod, bool gone) {
+  if (pod.node.empty()) return;
+  Host& host = hosts_[pod.node];
+  if (gone) {
+    host.pods.erase(pod.uid);
+  } else {
+    host.pods[pod.uid].pod = pod;
+  }
+  tend(host);
+}
+
+void Kubelets::tend(Host& host) {
+  for (auto& entry : host.pods) {
+    const Step step = next_step(entry.second.pod, host);
     if (step > entry.second.begun) begin(entry.second, step);
   }
 }
 
-Kubelets::Step Kubelets::next_step(const Tracked& tracked, const Pods& neighbours) const {
-  const PodView& pod = tracked.pod;
-  if (!pod.bound) {
-    const bool has_driver_pod =
-        pod.is_driver && std::any_of(neighbours.begin(), neighbours.end(), [](const auto& entry) {
-          const Tracked& other = entry.second;
-          return other.pod.is_driver && (other.pod.bound || other.begun != Step::none);
-        });
-    return has_driver_pod || pod.terminating ? Step::none : Step::bind;
-  }
+bool Kubelets::may_bind(const PodView& pod, const Host& host) {
+  const Json& spec = *pod.placement;
+  if (pod.terminating || placement::is_gated(spec) || host.labels.is_null()) return false;
+  if (!placement::selects(spec, pod.node, host.labels) || !placement::may_enter(spec, host.taints)) return false;
+  if (host.cordoned && !placement::tolerates_cordon(spec)) return false;
+  return std::none_of(host.pods.begin(), host.pods.end(), [&](const auto& entry) {
+    const PodView& other = entry.second.pod;
+    const bool placed = (other.bound || entry.second.begun != Step::none) && !other.has_ended();
+    return placed && other.uid != pod.uid && other.space == pod.space &&
+           (placement::repels(spec, other.labels) || placement::repels(*other.placement, pod.labels));
+  });
+}
+
+Kubelets::Step Kubelets::next_step(const PodView& pod, const Host& host) const {
+  if (!pod.bound) return may_bind(pod, host) ? Step::bind : Step::none;
   if (dead_.contains(pod.node)) return Step::none;
   if (pod.terminating) return Step::reap;
-  return pod.phase == "Pending" && !(held_ && held_(pod)) ? Step::start : Step::none;
+  if (pod.phase != "Pending" || (held_ && held_(pod))) return Step::none;
+  // A real kubelet would fail such a pod. This one waits, because its view of the node may be late.
+  const bool admitted =
+      placement::selects(*pod.placement, pod.node, host.labels) && placement::may_stay(*pod.placement, host.taints);
+  return admitted ? Step::start : Step::none;
 }
 
 void Kubelets::begin(Tracked& tracked, Step step) {
@@ -138,10 +156,10 @@ void Kubelets::begin(Tracked& tracked, Step step) {
   if (step == Step::reap) return enqueue(reap_request(pod));
   if (!pod.is_driver || start_delay_ == Duration{}) return enqueue(start_request(pod));
   transport_.after(start_delay_, [this, node = pod.node, uid = pod.uid] {
-    Pods& pods = by_node_[node];
-    const auto found = pods.find(uid);
-    if (found == pods.end() || found->second.begun != Step::start) return;
-    if (next_step(found->second, pods) == Step::start) return enqueue(start_request(found->second.pod));
+    Host& host = hosts_[node];
+    const auto found = host.pods.find(uid);
+    if (found == host.pods.end() || found->second.begun != Step::start) return;
+    if (next_step(found->second.pod, host) == Step::start) return enqueue(start_request(found->second.pod));
     found->second.begun = Step::bind;  // held, or its node died, meanwhile
   });
 }

@@ -7,9 +7,9 @@
 
 namespace gpufleet::lab {
 
-/// Stands in for the scheduler and every kubelet: binds DaemonSet pods (one driver pod a node, as their anti-affinity
-/// demands), starts bound pods and reaps terminating ones. No container runs. An image whose tag starts with 666
-/// crash-loops, and one whose tag starts with 404 cannot be pulled.
+/// Stands in for the scheduler and every kubelet: binds DaemonSet pods where their gates, selectors, tolerations and
+/// anti-affinity allow, starts bound pods and reaps terminating ones. No container runs. An image whose tag starts with
+/// 666 crash-loops, and one whose tag starts with 404 cannot be pulled.
 class Kubelets {
  public:
   using PodFilter = std::function<bool(const PodView&)>;
@@ -25,6 +25,7 @@ class Kubelets {
   void release() { hold(nullptr); }
 
   /// On the transport's thread.
+  void on_node(const NodeView& node, bool gone);
   void on_pod(const PodView& pod, bool gone);
 
  private:
@@ -33,11 +34,17 @@ class Kubelets {
     PodView pod;
     Step begun = Step::none;
   };
-  using Pods = std::map<std::string, Tracked>;  // by UID
+  struct Host {
+    Json labels;  // null while there is no such node
+    Json taints;
+    bool cordoned = false;
+    std::map<std::string, Tracked> pods;  // by UID
+  };
 
   void reconfigure(const std::function<void()>& change);
-  void tend(Pods& pods);
-  Step next_step(const Tracked& tracked, const Pods& neighbours) const;
+  void tend(Host& host);
+  static bool may_bind(const PodView& pod, const Host& host);
+  Step next_step(const PodView& pod, const Host& host) const;
   void begin(Tracked& tracked, Step step);
   void enqueue(kube::Request request);
   void pump();
@@ -47,7 +54,7 @@ class Kubelets {
   Duration start_delay_{};
   NameSet dead_;
   PodFilter held_;
-  std::map<std::string, Pods> by_node_;
+  std::map<std::string, Host> hosts_;  // by the node's name
   std::deque<kube::Request> queue_;
   int in_flight_ = 0;
 };

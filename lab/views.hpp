@@ -2,6 +2,7 @@
 
 // Nodes and pods as the lab sees them. It shares no decoder with the controller that it judges.
 
+#include <memory>
 #include <set>
 #include <vector>
 
@@ -18,6 +19,7 @@ struct NodeView {
   std::uint64_t version = 0;
   StringMap labels;  // without the CPU features
   StringMap annotations;
+  Json taints;
   bool cordoned = false;
 };
 
@@ -37,12 +39,14 @@ struct PodView {
   std::string phase;
   std::vector<ContainerView> init_containers;
   std::vector<ContainerView> containers;
+  std::shared_ptr<const Json> placement;  // the fields of its spec that say where it may run
   bool bound = false;
   bool ready = false;  // and not terminating
   bool terminating = false;
   bool is_driver = false;
   bool uses_gpu = false;  // it has a limit under nvidia.com/, or its first claim has "gpu" in its name
 
+  bool has_ended() const { return phase == "Succeeded" || phase == "Failed"; }
   /// Of the first container's image, such as "580.65.06-ubuntu22.04".
   std::string tag() const;
 };

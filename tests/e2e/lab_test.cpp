@@ -21,6 +21,10 @@ Json stand_in_driver(const std::string& name, const std::string& version) {
   set["spec"]["selector"]["matchLabels"] = labels;
   set["spec"]["template"]["metadata"]["labels"] = labels;
   set["spec"]["template"]["spec"]["containers"][0]["image"] = "driver:" + version;
+  Json term{{"topologyKey", "kubernetes.io/hostname"}};
+  term["labelSelector"]["matchLabels"][rules::label::component] = "nvidia-driver";
+  set["spec"]["template"]["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+      .push_back(term);
   return set;
 }
 

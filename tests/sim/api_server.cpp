@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lab/placement/placement.hpp"
 #include "tests/sim/views.hpp"
 
 namespace gpufleet::sim {
@@ -29,14 +30,32 @@ kube::Response unprocessable(const std::string& message, const Json& details) {
   return response;
 }
 
+kube::Response invalid_field(const std::string& field, const std::string& why) {
+  const Json cause{{"reason", "FieldValueInvalid"}, {"message", why}, {"field", field}};
+  return unprocessable(field + ": " + why, {{"causes", Json::array({cause})}});
+}
+
 kube::Response immutable_field(const std::string& field) {
-  const Json cause{{"reason", "FieldValueInvalid"}, {"message", "field is immutable"}, {"field", field}};
-  return unprocessable(field + ": field is immutable", {{"causes", Json::array({cause})}});
+  return invalid_field(field, "field is immutable");
+}
+
+/// The real server stores no empty list.
+void drop_empty_gates(Json& pod_spec) {
+  if (!placement::is_gated(pod_spec)) pod_spec.erase("schedulingGates");
+}
+
+/// Of a pod's spec, the controller has reason to change only the gates, and those may only be removed.
+bool only_loses_gates(Json before, Json after) {
+  const Json gates = std::exchange(before["schedulingGates"], nullptr);
+  const Json left = std::exchange(after["schedulingGates"], nullptr);
+  const auto was_there = [&](const Json& gate) { return std::find(gates.begin(), gates.end(), gate) != gates.end(); };
+  return before == after && std::all_of(left.begin(), left.end(), was_there);
 }
 
 /// The real server fills in defaults, so a stored template never equals the one sent.
 void fill_in_template(Json& daemon_set, const Version* old) {
   Json& pod = daemon_set["spec"]["template"]["spec"];
+  drop_empty_gates(pod);
   pod.emplace("schedulerName", "default-scheduler");
   for (Json& container : pod["containers"]) container.emplace("terminationMessagePolicy", "File");
   const int before = old == nullptr ? 0 : std::stoi(std::string(old->annotation(template_generation)));
@@ -130,11 +149,21 @@ kube::Response ApiServer::write(const kube::Request& request, const Query& query
 }
 
 kube::Response ApiServer::create(const Query& query, Json body) {
+  if (const auto prefix = text_at(body, {"metadata", "generateName"}); !prefix.empty()) {
+    body["metadata"].emplace("name", fmt::format("{}{}", prefix, store_.version() + 1));
+  }
   if (query.table->find(view_at(body, {"metadata", "name"}), query.namespace_name) != nullptr) {
     return refusal(409, "AlreadyExists");
   }
   if (!query.namespace_name.empty()) body["metadata"]["namespace"] = query.namespace_name;
   if (query.table == &store_.daemon_sets) fill_in_template(body, nullptr);
+  if (query.table == &store_.pods) {
+    drop_empty_gates(body["spec"]);
+    if (placement::is_gated(body["spec"]) && body["spec"].contains("nodeName")) {
+      return invalid_field("spec.nodeName", "cannot be set until all schedulingGates have been cleared");
+    }
+    body["status"] = {{"phase", "Pending"}};
+  }
   return served(*store_.create(*query.table, std::move(body)), 201);
 }
 
@@ -158,6 +187,10 @@ kube::Response ApiServer::change(const kube::Request& request, const Query& quer
   if (query.table == &store_.daemon_sets) {
     if (next["spec"]["selector"] != old.body["spec"]["selector"]) return immutable_field("spec.selector");
     fill_in_template(next, &old);
+  }
+  if (query.table == &store_.pods) {
+    drop_empty_gates(next["spec"]);
+    if (!only_loses_gates(old.spec(), next["spec"])) return immutable_field("spec");
   }
   if (!query.namespace_name.empty()) next["metadata"]["namespace"] = query.namespace_name;
   return served(*store_.update(&old, std::move(next)));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lab/placement/placement.hpp"
 #include "tests/sim/views.hpp"
 
 namespace gpufleet::sim {
@@ -30,6 +31,14 @@ Json slim_container(const Json& container) {
   return slim;
 }
 
+/// Of two pods on one node: the scheduled one, then the older by whole seconds, then by name.
+bool is_kept_before(const Version* one, const Version* other) {
+  const auto rank = [](const Version* pod) {
+    return std::tuple(pod->node.empty(), view_at(pod->body, {"metadata", "creationTimestamp"}), pod->name);
+  };
+  return rank(one) < rank(other);
+}
+
 }  // namespace
 
 ControlPlane::ControlPlane(Run& run, Store& store)
@@ -40,6 +49,8 @@ ControlPlane::ControlPlane(Run& run, Store& store)
         (table == &store_.pods && change.namespace_name == operator_namespace)) {
       wake(daemon_sets_due_, &ControlPlane::manage_daemon_sets);
     }
+    const Version* node = table == &store_.pods ? store_.nodes.find(change.node) : &change;
+    if (node != nullptr && !taints_of(*node).empty()) wake(taints_due_, &ControlPlane::evict_from_tainted_nodes);
     const bool owner = table == &store_.daemon_sets || table == &store_.drivers || table == &store_.cluster_policies;
     if (owner) wake(garbage_due_, &ControlPlane::collect_garbage);
   });
@@ -60,7 +71,7 @@ bool ControlPlane::manage_daemon_sets() {
     const Version& set = *sets[(first + index) % sets.size()];
     if (set.deleting) continue;
     if (adopt(set, store_.revisions) || (!is_observed(set) && record_revision(set))) return true;
-    if (adopt(set, store_.pods) || manage_pods(set)) return true;
+    if (adopt(set, store_.pods) || manage_pods(set) || trim_history(set)) return true;
     if (!is_observed(set)) {
       store_.merge(&set, {{"status", {{"observedGeneration", at(set.body, {"metadata", "generation"})}}}});
       return true;
@@ -115,20 +126,46 @@ bool ControlPlane::record_revision(const Version& daemon_set) {
 }
 
 bool ControlPlane::manage_pods(const Version& daemon_set) {
+  std::map<std::string_view, Versions> by_node;
+  for (const Version* pod : store_.pods.live) {
+    if (pod->owner_uid == daemon_set.uid) by_node[destination_of(*pod)].push_back(pod);
+  }
   for (const Version* node : store_.nodes.live) {
-    bool wanted = selects_node(daemon_set, *node);
-    bool present = false;
-    for (const Version* pod : store_.pods.live) {  // oldest first, and the oldest stays
-      if (pod->owner_uid != daemon_set.uid || destination_of(*pod) != node->name) continue;
-      present = true;
-      if (pod->deleting || std::exchange(wanted, false)) continue;
-      store_.remove(pod);
-      return true;
-    }
-    if (wanted && !present) {
+    const auto found = by_node.find(node->name);
+    if (found == by_node.end()) {
+      if (!starts_on(daemon_set, *node)) continue;
       create_pod(daemon_set, *node);
       return true;
     }
+    // A pod that is terminating or has failed holds back its replacement until it is gone.
+    bool wanted = keeps_on(daemon_set, *node);
+    std::sort(found->second.begin(), found->second.end(), is_kept_before);
+    for (const Version* pod : found->second) {
+      if (pod->deleting || (!pod->failed && std::exchange(wanted, false))) continue;
+      store_.remove(pod);
+      return true;
+    }
+  }
+  return false;
+}
+
+/// Of the old revisions beyond the default limit, the oldest that no pod uses goes.
+bool ControlPlane::trim_history(const Version& daemon_set) {
+  constexpr std::size_t limit = 10;
+  if (store_.revisions.live.size() <= limit + 1) return false;
+  std::map<std::int64_t, const Version*> history;
+  for (const Version* revision : store_.revisions.live) {
+    if (revision->owner_uid == daemon_set.uid) history[number_at(revision->body, {"revision"})] = revision;
+  }
+  if (history.size() <= limit + 1) return false;
+  history.erase(std::prev(history.end()));
+  for (const auto& entry : history) {
+    const auto uses_it = [&](const Version* pod) {
+      return pod->label("controller-revision-hash") == entry.second->label("controller-revision-hash");
+    };
+    if (std::any_of(store_.pods.live.begin(), store_.pods.live.end(), uses_it)) continue;
+    store_.erase(entry.second);
+    return true;
   }
   return false;
 }
@@ -145,10 +182,24 @@ void ControlPlane::create_pod(const Version& daemon_set, const Version& node) {
   labels["controller-revision-hash"] = current_revision(daemon_set)->label("controller-revision-hash");
   labels["pod-template-generation"] = daemon_set.annotation(template_generation);
   pod["spec"]["containers"].push_back(slim_container(pod_template["spec"]["containers"][0]));
+  for (const char* field : {"affinity", "nodeSelector", "schedulingGates"}) {
+    if (pod_template["spec"].contains(field)) pod["spec"][field] = pod_template["spec"][field];
+  }
+  pod["spec"]["tolerations"] = placement::daemon_tolerations(pod_template["spec"]);
   pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"][0]
      ["matchFields"][0] = {{"key", "metadata.name"}, {"operator", "In"}, {"values", Json::array({node.name})}};
   pod["status"]["phase"] = "Pending";
   store_.create(store_.pods, std::move(pod));
+}
+
+bool ControlPlane::evict_from_tainted_nodes() {
+  for (const Version* pod : store_.pods.live) {
+    const Version* node = store_.nodes.find(pod->node);
+    if (node == nullptr || pod->deleting || placement::may_stay(pod->spec(), taints_of(*node))) continue;
+    store_.remove(pod);
+    return true;
+  }
+  return false;
 }
 
 bool ControlPlane::collect_garbage() {

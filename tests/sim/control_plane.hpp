@@ -4,8 +4,8 @@
 
 namespace gpufleet::sim {
 
-/// Kubernetes' DaemonSet controller (for OnDelete) and garbage collector. Each makes one write at a time, after a
-/// delay, so that anything can happen between two of them.
+/// Kubernetes' DaemonSet controller (for OnDelete), taint eviction and garbage collector. Each makes one write at a
+/// time, after a delay, so that anything can happen between two of them.
 class ControlPlane {
  public:
   ControlPlane(Run& run, Store& store);
@@ -18,8 +18,11 @@ class ControlPlane {
   bool adopt(const Version& daemon_set, const Table& table);
   bool record_revision(const Version& daemon_set);
   bool manage_pods(const Version& daemon_set);
+  bool trim_history(const Version& daemon_set);
   const Version* current_revision(const Version& daemon_set) const;
   void create_pod(const Version& daemon_set, const Version& node);
+
+  bool evict_from_tainted_nodes();
 
   bool collect_garbage();
   bool collect_dependents(const Table& owners, const Table& other_owners, const Table& dependents);
@@ -29,6 +32,7 @@ class ControlPlane {
   Store& store_;
   Duration longest_delay_;
   bool daemon_sets_due_ = false;
+  bool taints_due_ = false;
   bool garbage_due_ = false;
 };
 

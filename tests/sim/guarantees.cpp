@@ -151,7 +151,7 @@ bool Guarantees::is_doomed(const Version& pod) const {
   const Version* node = store_.nodes.find(pod.node);
   if (node == nullptr) return false;
   const Versions& sets = store_.daemon_sets.live;
-  const auto rejects = [&](const Version* set) { return !set->deleting && !selects_node(*set, *node); };
+  const auto rejects = [&](const Version* set) { return !set->deleting && !keeps_on(*set, *node); };
   if (pod.owner_uid.empty()) {
     return std::any_of(sets.begin(), sets.end(),
                        [&](const Version* set) { return selects_dependent(*set, pod) && rejects(set); });

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lab/placement/placement.hpp"
 #include "tests/sim/views.hpp"
 
 namespace gpufleet::sim {
@@ -13,6 +14,10 @@ Kubelets::Kubelets(Run& run, Store& store)
   store.observers.emplace_back([this](const Version& change) {
     if (change.table == &store_.nodes) {
       if (change.gone || change.born == change.number || !change.previous->ready) wake(change.name, 10s);
+      const auto awaits_it = [&](const Version* pod) {
+        return pod->node.empty() && destination_of(*pod) == change.name;
+      };
+      if (std::any_of(store_.pods.live.begin(), store_.pods.live.end(), awaits_it)) wake(change.name, longest_delay_);
     } else if (change.table == &store_.pods) {
       wake(destination_of(change), longest_delay_);
       const bool replaced = change.gone && change.namespace_name == workload_namespace && run_.random.chance(0.5);
@@ -35,20 +40,36 @@ void Kubelets::tend(std::string_view name) {
       store_.erase(pod);
       return;
     }
-    if (advance(*pod)) return;
+    if (advance(*pod, *node)) return;
   }
 }
 
-bool Kubelets::advance(const Version& pod) {
-  if (pod.namespace_name == workload_namespace) return false;
-  if (pod.node.empty()) {
-    const auto node = destination_of(pod);
-    const auto repels = [&](const Version* other) { return other->node == node && is_driver_pod(*other); };
-    if (is_driver_pod(pod) && std::any_of(store_.pods.live.begin(), store_.pods.live.end(), repels)) return false;
-    Json bound = pod.body;
-    bound["spec"]["nodeName"] = node;
-    bound["spec"].erase("affinity");
-    store_.update(&pod, std::move(bound));
+bool Kubelets::schedule(const Version& pod, const Version& node) {
+  const Json& spec = pod.spec();
+  const auto clashes = [&](const Version* other) {
+    return other->node == node.name && !other->failed && other->namespace_name == pod.namespace_name &&
+           (placement::repels(spec, *other->labels) || placement::repels(other->spec(), *pod.labels));
+  };
+  if (placement::is_gated(spec) || !placement::selects(spec, node.name, *node.labels) ||
+      !placement::may_enter(spec, taints_of(node)) || (node.cordoned && !placement::tolerates_cordon(spec)) ||
+      std::any_of(store_.pods.live.begin(), store_.pods.live.end(), clashes)) {
+    return false;
+  }
+  Json bound = pod.body;
+  bound["spec"]["nodeName"] = node.name;
+  bound["spec"]["affinity"].erase("nodeAffinity");  // it would only cost time from here on
+  store_.update(&pod, std::move(bound));
+  return true;
+}
+
+bool Kubelets::advance(const Version& pod, const Version& node) {
+  if (pod.namespace_name == workload_namespace || pod.failed) return false;
+  if (pod.node.empty()) return schedule(pod, node);
+  const bool is_new = !pod.body["status"].contains("conditions");
+  if (is_new &&
+      !(placement::selects(pod.spec(), node.name, *node.labels) && placement::may_stay(pod.spec(), taints_of(node)))) {
+    run_.count("work: pods rejected by a kubelet");
+    store_.merge(&pod, {{"status", {{"phase", "Failed"}}}});
     return true;
   }
   if (is_driver_pod(pod)) return advance_driver(pod);

@@ -6,7 +6,7 @@
 
 namespace gpufleet::sim {
 
-/// The scheduler, with the driver pods' anti-affinity, every node's kubelet, and the owners of workloads.
+/// The scheduler of DaemonSets' pods, every node's kubelet, and the owners of workloads.
 class Kubelets {
  public:
   Kubelets(Run& run, Store& store);
@@ -18,7 +18,8 @@ class Kubelets {
   void wake(std::string_view node, Duration longest_delay);
   void tend(std::string_view name);
   /// Returns whether it wrote.
-  bool advance(const Version& pod);
+  bool advance(const Version& pod, const Version& node);
+  bool schedule(const Version& pod, const Version& node);
   bool advance_driver(const Version& pod);
   void set_status(const Version& pod, bool running, bool ready, std::string_view trouble = {});
 

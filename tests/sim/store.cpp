@@ -148,7 +148,7 @@ const Version* Store::merge(const Version* old, const Json& patch) {
 }
 
 const Version* Store::remove(const Version* old, bool orphan) {
-  if (!orphan && old->node.empty()) return erase(old);
+  if (!orphan && (old->node.empty() || old->failed)) return erase(old);
   if (old->deleting) return old;
   Json body = old->body;
   body["metadata"]["deletionTimestamp"] = format_time(run_.wall_now());
@@ -177,6 +177,7 @@ void read_fields(Version& object) {
   object.node = view_at(object.body, {"spec", "nodeName"});
   object.cordoned = flag_at(object.body, {"spec", "unschedulable"});
   object.running = view_at(object.body, {"status", "phase"}) == "Running";
+  object.failed = view_at(object.body, {"status", "phase"}) == "Failed";
   for (const Json& condition : at(object.body, {"status", "conditions"})) {
     if (view_at(condition, {"type"}) == "Ready") object.ready = view_at(condition, {"status"}) == "True";
   }

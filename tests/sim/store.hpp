@@ -23,6 +23,7 @@ std::string_view view_at(const Json& root, std::initializer_list<std::string_vie
 struct Version {
   std::string_view label(std::string_view key) const { return view_at(*labels, {key}); }
   std::string_view annotation(std::string_view key) const { return view_at(*annotations, {key}); }
+  const Json& spec() const { return at(body, {"spec"}); }
   bool has_labels(const Json& wanted) const;
   /// Serialised on first use.
   const std::string& text() const;
@@ -46,6 +47,7 @@ struct Version {
   bool deleting = false;
   bool ready = false;
   bool running = false;
+  bool failed = false;
   bool cordoned = false;
 
   mutable std::string serialised;

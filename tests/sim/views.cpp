@@ -1,5 +1,7 @@
 #include "tests/sim/views.hpp"
 
+#include "lab/placement/placement.hpp"
+
 namespace gpufleet::sim {
 
 bool in_flight(const Version& node) {
@@ -28,7 +30,9 @@ std::string_view image_of(const Version& pod) {
 }
 
 std::string_view digest_of(const Version& pod) {
-  for (const Json& variable : at(pod.body["spec"]["containers"][0], {"env"})) return view_at(variable, {"value"});
+  for (const Json& variable : at(pod.body["spec"]["containers"][0], {"env"})) {
+    if (view_at(variable, {"name"}) == "DRIVER_CONFIG_DIGEST") return view_at(variable, {"value"});
+  }
   return {};
 }
 
@@ -50,8 +54,26 @@ const Version* ready_driver_on(const Store& store, std::string_view node) {
   return nullptr;
 }
 
-bool selects_node(const Version& daemon_set, const Version& node) {
-  return node.has_labels(at(daemon_set.body, {"spec", "template", "spec", "nodeSelector"}));
+const Json& taints_of(const Version& node) {
+  return at(node.spec(), {"taints"});
+}
+
+namespace {
+
+bool suits(const Version& daemon_set, const Version& node, bool (*tolerates)(const Json&, const Json&)) {
+  const Json& pod = at(daemon_set.spec(), {"template", "spec"});
+  return placement::selects(pod, node.name, *node.labels) &&
+         (taints_of(node).empty() || tolerates({{"tolerations", placement::daemon_tolerations(pod)}}, taints_of(node)));
+}
+
+}  // namespace
+
+bool starts_on(const Version& daemon_set, const Version& node) {
+  return suits(daemon_set, node, placement::may_enter);
+}
+
+bool keeps_on(const Version& daemon_set, const Version& node) {
+  return suits(daemon_set, node, placement::may_stay);
 }
 
 bool selects_dependent(const Version& daemon_set, const Version& object) {

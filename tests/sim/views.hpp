@@ -37,7 +37,11 @@ std::string_view destination_of(const Version& pod);
 bool fits(const Version& pod, const Version& node);
 const Version* ready_driver_on(const Store& store, std::string_view node);
 
-bool selects_node(const Version& daemon_set, const Version& node);
+const Json& taints_of(const Version& node);
+/// Whether the DaemonSet would make a pod for the node, if that had none.
+bool starts_on(const Version& daemon_set, const Version& node);
+/// Whether it would leave a pod that the node has.
+bool keeps_on(const Version& daemon_set, const Version& node);
 /// Whether the DaemonSet would adopt the pod or revision, if that had no owner.
 bool selects_dependent(const Version& daemon_set, const Version& object);
 

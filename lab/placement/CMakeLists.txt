@@ -1,0 +1,1 @@
+gpufleet_target(placement LINK base)
