@@ -161,7 +161,7 @@ class OfflineRenderer {
         rules::render(spec, *key, first_name.empty() ? rules::daemon_set_name(spec, *key) : first_name, context_);
     if (!rendered) return failure(rendered.error());
     for (const auto& [kind, object] : rendered->managed_objects) {
-      if (std::find(objects.begin(), objects.end(), object) == objects.end()) objects.push_back(object);
+      if (shared_objects_.insert(to_text(object)).second) objects.push_back(object);
     }
     objects.push_back(rendered->daemon_set);
     return {};
@@ -171,6 +171,7 @@ class OfflineRenderer {
   rules::RenderContext context_;
   std::map<std::string, Given> policies_;
   std::map<std::string, Given> drivers_;
+  std::set<std::string> shared_objects_;  // as text, so that one which several pools need is printed once
 };
 
 void print_rendered(const Json& objects, const std::string& output) {
