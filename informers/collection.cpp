@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "informers/json_view.hpp"
 
 namespace gpufleet::informers {
@@ -19,17 +21,25 @@ std::string key_of_metadata(const View& metadata) {
 
 }  // namespace
 
-std::vector<std::string> add_page(Collection& collection, const Page& page) {
-  std::vector<std::string> problems;
-  for (const auto item : page.items) {
-    const auto added = View::parse(item).and_then(
-        [&](const View& object) { return collection.add_listed(key_of_metadata(object["metadata"]), object); });
-    if (added) continue;
-    const std::string key = collection_key(metadata_text(item, "namespace"), metadata_text(item, "name"));
-    collection.keep_listed(key);
-    problems.push_back(fmt::format("{}: {}", to_text(key.substr(0, longest_server_message)), added.error()));
-  }
-  return problems;
+void PageReader::add(std::string_view item) {
+  const auto added = View::parse(item).and_then(
+      [&](const View& object) { return collection_.add_listed(key_of_metadata(object["metadata"]), object); });
+  if (added) return;
+  const std::string key = collection_key(metadata_text(item, "namespace"), metadata_text(item, "name"));
+  collection_.keep_listed(key);
+  problems_.push_back(fmt::format("{}: {}", to_text(key.substr(0, longest_server_message)), added.error()));
+}
+
+void PageReader::feed(std::string_view chunk) {
+  framer_.feed(chunk, [this](std::string_view item) { add(item); });
+}
+
+Result<Page> PageReader::finish(std::string_view rest) {
+  feed(rest);
+  auto problems = std::exchange(problems_, {});
+  return std::exchange(framer_, {}).finish().map([&](PageEnd end) {
+    return Page{std::move(end), std::move(problems)};
+  });
 }
 
 Result<WatchEvent> apply_event(Collection& collection, std::string_view line) {

@@ -30,8 +30,27 @@ class Collection {
   virtual void flush() = 0;
 };
 
-/// Adds a page's items. Returns a line for each that could not be read.
-std::vector<std::string> add_page(Collection& collection, const Page& page);
+struct Page : PageEnd {
+  std::vector<std::string> problems;  // a line for each item that could not be read
+};
+
+/// Adds the items of a list to a collection as they arrive, page after page.
+class PageReader {
+ public:
+  explicit PageReader(Collection& collection) : collection_(collection) {}
+
+  /// For kube::Request::sink.
+  void feed(std::string_view chunk);
+  /// Ends a page, given the body of its response. After a failure the list must not be ended.
+  Result<Page> finish(std::string_view rest);
+
+ private:
+  void add(std::string_view item);
+
+  Collection& collection_;
+  PageFramer framer_;
+  std::vector<std::string> problems_;
+};
 
 struct WatchEvent {
   std::string version;  // from which to resume; empty for an error

@@ -12,32 +12,14 @@ namespace {
 constexpr std::string_view json_spaces = " \t\r\n";
 constexpr std::size_t usual_line = std::size_t{128} * 1024;
 
-/// On-Demand finds where each item ends without reading it, so an item that cannot be decoded spoils no other.
-/// Throws simdjson_error if the text is not one JSON object.
-Result<Page> read_page(simdjson::padded_string_view text) {
-  // Not kept for the next page, since its index grows with the text.
-  simdjson::ondemand::parser parser;
-  simdjson::ondemand::document document = parser.iterate(text);
-  Page page;
-  Json metadata;
-  bool has_items = false;
-  for (simdjson::ondemand::field member : document.get_object()) {
-    if (member.key() == "metadata") {
-      metadata = Json::parse(simdjson::to_json_string(member.value()).value(), nullptr, false);
-    } else if (member.key() == "items") {
-      const bool is_array = member.value().type().value() == simdjson::ondemand::json_type::array;
-      has_items = is_array || member.value().is_null().value();
-      if (!is_array) continue;
-      for (simdjson::ondemand::value item : member.value().get_array()) {
-        page.items.push_back(simdjson::to_json_string(item).value());
-      }
-    }
-  }
-  page.version = text_at(metadata, {"resourceVersion"});
-  page.continue_token = text_at(metadata, {"continue"});
-  // Taking any other answer for an empty list would report every object as deleted.
-  if (!has_items || page.version.empty()) return failure("the answer is not a list with items and a resourceVersion");
-  return page;
+std::string_view without_spaces(std::string_view text) {
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of(json_spaces)));
+  return text.substr(0, text.find_last_not_of(json_spaces) + 1);
+}
+
+/// For the text of an object up to the bracket that opens one of its members.
+bool opens_items(std::string_view text) {
+  return without_spaces(text.substr(0, text.rfind(':'))).ends_with(R"("items")");
 }
 
 }  // namespace
@@ -61,17 +43,47 @@ Result<void> LineFramer::feed(std::string_view chunk, const Line& line) {
   return {};
 }
 
-Result<Page> split_page(const std::string& text) try {
-  // simdjson needs spare bytes after the text. A body that grew chunk by chunk nearly always has them.
-  const simdjson::padded_string_view in_place(text);
-  if (in_place.padding() >= simdjson::SIMDJSON_PADDING) return read_page(in_place);
-  const simdjson::padded_string copy(text);
-  Result<Page> page = read_page(copy);
-  if (!page) return page;
-  for (std::string_view& item : page->items) item = {text.data() + (item.data() - copy.data()), item.size()};
-  return page;
-} catch (const simdjson::simdjson_error&) {
-  return failure("the answer is not a complete JSON object");
+/// Whether the letter opens an array in the page, or ends one of the items.
+inline bool PageFramer::ends_part(char letter) {
+  if (in_string_) {
+    in_string_ = escaped_ || letter != '"';
+    escaped_ = !escaped_ && letter == '\\';
+    return false;
+  }
+  in_string_ = letter == '"';
+  if (letter == '{' || letter == '[') return ++depth_ == 2 && letter == '[';
+  if (letter == '}' || letter == ']') return depth_-- == 2 && in_items_;
+  return letter == ',' && depth_ == 2 && in_items_;
+}
+
+void PageFramer::feed(std::string_view chunk, const Item& item) {
+  while (!chunk.empty() && !too_large_) {
+    const char* const end = chunk.data() + chunk.size();
+    const char* mark = chunk.data();
+    while (mark != end && !ends_part(*mark)) ++mark;
+    std::string& part = (in_items_ ? item_ : envelope_).append(chunk.data(), mark);
+    too_large_ = part.size() > largest_object;
+    if (mark == end || too_large_) return;
+    chunk = {mark + 1, end};
+    if (const std::string_view text = without_spaces(item_); !text.empty()) item(text);
+    item_.clear();
+    if (*mark == ',') continue;
+    in_items_ = *mark == '[' && opens_items(envelope_);
+    envelope_ += *mark;
+  }
+}
+
+Result<PageEnd> PageFramer::finish() const {
+  if (too_large_) return failure(std::string("a part of the answer cannot be read: ") + too_large_an_object);
+  const Json page = Json::parse(envelope_, nullptr, false);
+  if (!page.is_object()) return failure("the answer is not a complete JSON object");
+  PageEnd end{text_at(page, {"metadata", "resourceVersion"}), text_at(page, {"metadata", "continue"})};
+  const auto items = page.find("items");
+  const bool all_passed_on = items != page.end() && (items->is_null() || *items == Json::array());
+  // Taking any other answer for an empty list would report every object as deleted.
+  if (!all_passed_on || end.version.empty())
+    return failure("the answer is not a list with items and a resourceVersion");
+  return end;
 }
 
 std::string metadata_text(std::string_view item, std::string_view key) {

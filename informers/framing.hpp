@@ -6,7 +6,6 @@
 #include <functional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "base/result.hpp"
 
@@ -30,15 +29,34 @@ class LineFramer {
   std::string partial_;
 };
 
-/// One page of a list. The items point into its text.
-struct Page {
+/// What a page of a list says beside its items.
+struct PageEnd {
   std::string version;
   std::string continue_token;
-  std::vector<std::string_view> items;
 };
 
-Result<Page> split_page(const std::string& text);
-Result<Page> split_page(std::string&& text) = delete;  // the items would dangle
+/// Cuts the items out of one page of a list as its chunks arrive, so that only one item is held at a time.
+/// simdjson needs a whole document, and the server does not put items on lines. So this follows brackets and strings,
+/// and no more of JSON: the parser checks each item, and at the end all that was around them.
+class PageFramer {
+ public:
+  using Item = std::function<void(std::string_view)>;
+
+  void feed(std::string_view chunk, const Item& item);
+  /// Fails unless all that was fed is one whole list.
+  Result<PageEnd> finish() const;
+
+ private:
+  bool ends_part(char letter);
+
+  std::string envelope_;  // the page without its items
+  std::string item_;
+  int depth_ = 0;
+  bool in_items_ = false;
+  bool in_string_ = false;
+  bool escaped_ = false;
+  bool too_large_ = false;
+};
 
 /// A string of an item's metadata, such as "name", even if the rest cannot be parsed. Empty if there is none.
 std::string metadata_text(std::string_view item, std::string_view key);

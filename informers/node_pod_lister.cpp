@@ -49,7 +49,8 @@ void NodePodLister::list(Order order) {
 void NodePodLister::send_cached(Order order) {
   if (!order.wanted()) return;
   kube::Request request{.path = fmt::format("{}?{}&resourceVersion={}&resourceVersionMatch=NotOlderThan",
-                                            kube::pods.path(), selector_for(order.node), order.not_before.value_or(0))};
+                                            kube::pods.path(), selector_for(order.node), order.not_before.value_or(0)),
+                        .sink = order.sink};
   gateway_.send(std::move(request), kube::Lane::urgent,
                 [weak = weak_from_this(), sent = std::move(order)](kube::Response response) mutable {
                   const auto self = weak.lock();
@@ -78,8 +79,8 @@ void NodePodLister::send_consistent() {
     waiting_.pop_front();
     if (!order.wanted()) continue;
     ++consistent_running_;
-    gateway_.send({.path = kube::pods.path() + "?" + selector_for(order.node)}, kube::Lane::urgent,
-                  [weak = weak_from_this(), done = std::move(order.done)](kube::Response response) {
+    gateway_.send({.path = kube::pods.path() + "?" + selector_for(order.node), .sink = std::move(order.sink)},
+                  kube::Lane::urgent, [weak = weak_from_this(), done = std::move(order.done)](kube::Response response) {
                     const auto self = weak.lock();
                     if (!self) return;
                     --self->consistent_running_;

@@ -20,6 +20,7 @@ class NodePodLister : public std::enable_shared_from_this<NodePodLister> {
     std::string node;
     std::optional<std::uint64_t> not_before;
     std::function<bool()> wanted;  // asked just before the request is sent
+    kube::Transport::Data sink;    // see kube::Request
     kube::Transport::Done done;
   };
 

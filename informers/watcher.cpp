@@ -9,7 +9,7 @@
 namespace gpufleet::informers {
 namespace {
 
-/// A page of nodes is 1.5 MB, and is the largest thing that the controller ever holds at once.
+/// This bounds the server's memory and the time of one request. The controller holds one item at a time.
 constexpr int page_size = 100;
 // The server sends no bookmark while a kind is unchanged, so the only sign of life from such a watch is its end.
 // It is therefore asked to end before silence would count as a fault.
@@ -84,6 +84,7 @@ void Watcher::stop() {
   if (request_ != 0) transport_.cancel(std::exchange(request_, 0));
   if (timer_ != 0) transport_.cancel(std::exchange(timer_, 0));
   framer_.reset();
+  pages_.reset();
   phase_ = Phase::idle;
 }
 
@@ -91,6 +92,7 @@ void Watcher::list() {
   phase_ = Phase::listing;
   if (options_.list) return options_.list();
   collection_.begin_list();
+  pages_.emplace(collection_);
   request_page({});
 }
 
@@ -98,7 +100,7 @@ void Watcher::request_page(const std::string& continue_token) {
   // With a resourceVersion the server may ignore the limit, or answer from a cache older than what was seen here.
   std::string query = fmt::format("limit={}", page_size);
   if (!continue_token.empty()) query += "&continue=" + kube::escape(continue_token);
-  kube::Request request{.path = path_with(query)};
+  kube::Request request{.path = path_with(query), .sink = [this](std::string_view chunk) { pages_->feed(chunk); }};
   if (options_.metadata_only) request.accept = metadata_list_type;
   request_ = transport_.send(std::move(request), [this](const kube::Response& response) {
     request_ = 0;
@@ -112,16 +114,14 @@ void Watcher::on_page(const kube::Response& response) {
     const bool unserved = error.kind == kube::ApiError::Kind::not_found && options_.may_be_unserved && version_.empty();
     return unserved ? count_as_empty() : fail(error, Resume::list);
   }
-  const auto page = split_page(response.body);
+  const auto page = pages_->finish(response.body);
   if (!page) return fail(Cause::malformed, page.error().message(), Resume::list);
-  // The server prepares the next page while this one is decoded.
-  if (!page->continue_token.empty()) request_page(page->continue_token);
-  for (const auto& problem : add_page(collection_, *page)) {
+  for (const auto& problem : page->problems) {
     report({Cause::malformed,
             fmt::format("cannot read one of the {}, so its changes are ignored: {}", options_.resource, problem)},
            true);
   }
-  if (!page->continue_token.empty()) return;
+  if (!page->continue_token.empty()) return request_page(page->continue_token);
   collection_.end_list();
   watch_from(page->version);
 }

@@ -100,6 +100,7 @@ class Watcher {
   kube::Transport::Handle request_ = 0;
   kube::Transport::Handle timer_ = 0;
   LineFramer framer_;
+  std::optional<PageReader> pages_;  // while listing
   FailureStreak failures_{read_backoff};
   /// Counted apart: after an outage every watch gets a 410, and its new list should not wait out the long pause.
   FailureStreak expiries_{read_backoff};

@@ -43,15 +43,32 @@ class NodeReading : public std::enable_shared_from_this<NodeReading> {
                   .progressed = [this](std::uint64_t version) { query_.not_before = version; },
                   .list = [this] { list(); }}) {}
 
+  /// The gateway cannot take a request back, so its answer may outlive the reading.
+  template <class Callback>
+  auto while_wanted(Callback callback) {
+    return [weak = weak_from_this(), callback](const auto& answer) {
+      if (const auto self = weak.lock(); self && self->wanted()) callback(answer);
+    };
+  }
+
   void list() {
     if (!wanted()) return;
     listed_.clear();
+    pods_.begin_list();
+    // A list that is still under way holds the former reader weakly, and so adds nothing to this one.
+    reader_ = std::make_shared<PageReader>(pods_);
+    const std::weak_ptr reader = reader_;
     parts_->lister->list({query_.node, query_.not_before,
                           [weak = weak_from_this()] {
                             const auto self = weak.lock();
                             return self && self->wanted();
                           },
-                          while_wanted([this](const kube::Response& response) { on_list(response); })});
+                          while_wanted([reader](std::string_view chunk) {
+                            if (const auto current = reader.lock()) current->feed(chunk);
+                          }),
+                          while_wanted([this, reader](const kube::Response& response) {
+                            if (!reader.expired()) on_list(response);
+                          })});
   }
 
   void follow() {
@@ -79,14 +96,6 @@ class NodeReading : public std::enable_shared_from_this<NodeReading> {
 
   bool wanted() const { return !ended_ && !parts_->closed; }
 
-  /// The gateway cannot take a request back, so its answer may outlive the reading.
-  template <class Callback>
-  auto while_wanted(Callback callback) -> std::function<void(const kube::Response&)> {
-    return [weak = weak_from_this(), callback](const kube::Response& response) {
-      if (const auto self = weak.lock(); self && self->wanted()) callback(response);
-    };
-  }
-
   void on_list(const kube::Response& response) {
     const auto version = take_list(response);
     if (!version) return fail(fmt::format("cannot list the pods of node {}: {}", query_.node, version.error()));
@@ -97,12 +106,12 @@ class NodeReading : public std::enable_shared_from_this<NodeReading> {
   }
 
   Result<std::string> take_list(const kube::Response& response) {
+    const auto reader = std::exchange(reader_, nullptr);
     if (!response.ok()) return failure(kube::describe(response));
-    const auto page = split_page(response.body);
+    const auto page = reader->finish(response.body);
     if (!page) return failure(page.error());
-    pods_.begin_list();
     // The pod that cannot be read may be the one that uses the GPU.
-    if (const auto problems = add_page(pods_, *page); !problems.empty()) return failure(problems.front());
+    if (!page->problems.empty()) return failure(page->problems.front());
     pods_.end_list();
     return page->version;
   }
@@ -182,6 +191,7 @@ class NodeReading : public std::enable_shared_from_this<NodeReading> {
   Answer answer_;
   Store<rules::Workload> pods_;
   Watcher watcher_;
+  std::shared_ptr<PageReader> reader_;            // of the list that is under way
   std::map<FactKey, std::optional<bool>> facts_;  // unset while it is being asked
   std::optional<Workloads> answered_;
   std::string listed_;  // the list's resourceVersion; empty while there is no list

@@ -64,7 +64,10 @@ void list_nodes(benchmark::State& state) {
   text += "}";
   for ([[maybe_unused]] auto iteration : state) {
     NodeStore store(informers::node_from, [](const auto& /*changes*/) {});
-    informers::add_page(store, informers::split_page(text).value());
+    informers::PageReader reader(store);
+    for (std::size_t start = 0; start < text.size(); start += http2_frame)
+      reader.feed(std::string_view(text).substr(start, http2_frame));
+    if (!reader.finish({})) state.SkipWithError("the list cannot be read");
     store.end_list();
     if (store.objects().size() != decoded_nodes) state.SkipWithError("nodes are missing");
   }

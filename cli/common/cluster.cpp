@@ -39,7 +39,8 @@ Result<Json> Cluster::get(const kube::Resource& resource, const std::string& nam
 }
 
 std::optional<kube::ApiError> Cluster::each_page(const kube::Resource& resource, const std::string& namespace_name,
-                                                 const std::string& query, const TakePage& take) {
+                                                 const std::string& query, const TakePage& take,
+                                                 const kube::Transport::Data& sink) {
   const std::string first =
       fmt::format("{}?{}{}limit={}", resource.path(namespace_name), query, query.empty() ? "" : "&", items_in_a_page);
   const auto in_context = [&](kube::ApiError error) {
@@ -47,7 +48,7 @@ std::optional<kube::ApiError> Cluster::each_page(const kube::Resource& resource,
     return error;
   };
   for (std::string path = first;;) {
-    const kube::Response response = send({.path = path});
+    const kube::Response response = send({.path = path, .sink = sink});
     if (!response.ok()) return in_context(kube::error_of(response));
     const auto token = take(response.body);
     if (!token) return in_context({.message = token.error().message()});

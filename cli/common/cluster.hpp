@@ -36,10 +36,12 @@ class Cluster {
   Result<void> merge_patch(const kube::Resource& resource, const std::string& name, const Json& patch);
 
   /// Passes on each page of a list until `take` gives no token to continue with. Returns the error that ended
-  /// it early, if any; one of `take` has the kind `other`.
+  /// it early, if any; one of `take` has the kind `other`. With a `sink`, as in kube::Request, `take` gets only the
+  /// rest.
   using TakePage = std::function<Result<std::string>(const std::string& body)>;
   std::optional<kube::ApiError> each_page(const kube::Resource& resource, const std::string& namespace_name,
-                                          const std::string& query, const TakePage& take);
+                                          const std::string& query, const TakePage& take,
+                                          const kube::Transport::Data& sink = {});
 
   /// The first of: `given`, the one in a driver's status, that of a gpufleet Deployment, that of a driver DaemonSet,
   /// the context's unless it is "default", and "gpu-operator".

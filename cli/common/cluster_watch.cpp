@@ -57,16 +57,18 @@ struct ClusterWatch::State {
 
   Result<void> list(Source& source) {
     source.store->begin_list();
-    const auto refusal =
-        cluster.each_page(source.resource, source.namespace_name, source.selector, [&](const std::string& body) {
-          return informers::split_page(body).map([&](const informers::Page& page) {
-            for (const std::string& problem : informers::add_page(*source.store, page)) {
-              fmt::print(stderr, "gpufleet: ignoring one of the {}: {}\n", source.resource.plural, problem);
-            }
-            source.version = page.version;
-            return page.continue_token;
-          });
-        });
+    informers::PageReader reader(*source.store);
+    const auto end_page = [&](const std::string& rest) {
+      return reader.finish(rest).map([&](const informers::Page& page) {
+        for (const std::string& problem : page.problems) {
+          fmt::print(stderr, "gpufleet: ignoring one of the {}: {}\n", source.resource.plural, problem);
+        }
+        source.version = page.version;
+        return page.continue_token;
+      });
+    };
+    const auto refusal = cluster.each_page(source.resource, source.namespace_name, source.selector, end_page,
+                                           [&](std::string_view chunk) { reader.feed(chunk); });
     const bool built_in = informers::watched_kind(source.resource).served == informers::WatchedKind::Served::always;
     if (refusal && (refusal->kind != kube::ApiError::Kind::not_found || built_in)) return failure(refusal->message);
     source.store->end_list();

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "informers/decode.hpp"
+#include "informers/json_view.hpp"
 #include "informers/store.hpp"
 #include "rules/upgrade/workload_lookups.hpp"
 
@@ -16,24 +17,34 @@ std::string qualified_name(const Json& object) {
   return text_at(object, {"metadata", "namespace"}) + "/" + text_at(object, {"metadata", "name"});
 }
 
+/// Shows each object of all namespaces to `visit`, and holds none.
+Result<void> each_object(Cluster& cluster, const kube::Resource& kind,
+                         const std::function<Result<void>(const informers::View&)>& visit) {
+  informers::Store<informers::Identity> store(
+      [&](const informers::View& object) {
+        return visit(object).map([] { return std::shared_ptr<informers::Identity>(); });
+      },
+      [](const auto& /*changes*/) {});
+  informers::PageReader reader(store);
+  const auto end_page = [&](const std::string& rest) -> Result<std::string> {
+    const auto page = reader.finish(rest);
+    if (!page) return failure(page.error());
+    if (!page->problems.empty()) return failure(page->problems.front());
+    return page->continue_token;
+  };
+  const auto refusal = cluster.each_page(kind, {}, {}, end_page, [&](std::string_view chunk) { reader.feed(chunk); });
+  if (refusal) return failure(refusal->message);
+  return {};
+}
+
 Result<std::vector<rules::WorkloadPtr>> pods_on(Cluster& cluster, const std::set<std::string>& nodes) {
   std::vector<rules::WorkloadPtr> pods;
   const auto keep = [&](const informers::View& object) {
     return informers::workload_from(object).map([&](rules::Workload pod) {
       if (nodes.contains(pod.node)) pods.push_back(std::make_shared<const rules::Workload>(std::move(pod)));
-      return std::shared_ptr<rules::Workload>();
     });
   };
-  informers::Store<rules::Workload> store(keep, [](const auto& /*changes*/) {});
-  const auto refusal = cluster.each_page(kube::pods, {}, {}, [&](const std::string& body) -> Result<std::string> {
-    const auto page = informers::split_page(body);
-    if (!page) return failure(page.error());
-    const auto problems = informers::add_page(store, *page);
-    if (!problems.empty()) return failure(problems.front());
-    return page->continue_token;
-  });
-  if (refusal) return failure(refusal->message);
-  return pods;
+  return each_object(cluster, kube::pods, keep).map([&] { return std::move(pods); });
 }
 
 /// As "namespace/name". Any other claim counts as holding a GPU, even one that cannot be found.
@@ -52,11 +63,12 @@ std::set<std::string> claims_without_gpu(Cluster& cluster, std::vector<std::stri
 
 /// As "namespace/name".
 Result<std::set<std::string>> all_daemon_sets(Cluster& cluster) {
-  return cluster.list(kube::daemon_sets).map([](const Json& daemon_sets) {
-    std::set<std::string> names;
-    for (const Json& daemon_set : daemon_sets) names.insert(qualified_name(daemon_set));
-    return names;
-  });
+  std::set<std::string> names;
+  const auto keep = [&](const informers::View& object) {
+    names.insert(fmt::format("{}/{}", object["metadata"]["namespace"].text(), object["metadata"]["name"].text()));
+    return Result<void>();
+  };
+  return each_object(cluster, kube::daemon_sets, keep).map([&] { return std::move(names); });
 }
 
 /// Answers from one list of each kind, which is made only if some pod needs it.

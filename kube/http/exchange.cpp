@@ -47,6 +47,10 @@ std::size_t on_body(char* bytes, std::size_t /*one*/, std::size_t size, void* co
     exchange.data({bytes, size});
     return size;
   }
+  if (exchange.request.sink && exchange.response.ok()) {
+    exchange.request.sink({bytes, size});
+    return size;
+  }
   if (exchange.response.body.size() + size > max_response_bytes) return 0;
   exchange.response.body.append(bytes, size);
   return size;

@@ -18,6 +18,14 @@ std::vector<std::string> lines_of(std::string_view stream, std::size_t chunk_siz
   return lines;
 }
 
+std::vector<std::string> items_of(std::string_view page, std::size_t chunk_size) {
+  std::vector<std::string> items;
+  informers::PageFramer framer;
+  for (std::size_t start = 0; start < page.size(); start += chunk_size)
+    framer.feed(page.substr(start, chunk_size), [&](std::string_view item) { items.emplace_back(item); });
+  return items;
+}
+
 }  // namespace
 
 void check(std::string_view input) {
@@ -35,13 +43,12 @@ void check(std::string_view input) {
     require(event || changes == before, "a malformed event changes nothing");
   }
 
-  const std::string body(input);
-  const auto page = informers::split_page(body);
-  if (!page) return;
+  const auto items = items_of(input, input.size());
+  require(items == items_of(input, 1 + input.size() % 13), "where a page is cut makes no difference");
   nodes.begin_list();
-  informers::add_page(nodes, *page);
+  if (!informers::PageReader(nodes).finish(input)) return;
   nodes.end_list();
-  require(nodes.objects().size() <= page->items.size(), "a list replaces all that was known");
+  require(nodes.objects().size() <= items.size(), "a list replaces all that was known");
 }
 
 }  // namespace gpufleet::fuzz

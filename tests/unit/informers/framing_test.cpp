@@ -26,21 +26,31 @@ TEST(LineFramer, ALineIsRefusedAsSoonAsItPassesTheLimit) {
   EXPECT_THAT(framer.feed("x", ignore).error().message(), testing::HasSubstr("16 MiB"));
 }
 
+struct FramedPage {
+  explicit FramedPage(std::string_view text, std::size_t chunk_size = 4096) {
+    PageFramer framer;
+    for (std::size_t start = 0; start < text.size(); start += chunk_size)
+      framer.feed(text.substr(start, chunk_size), [this](std::string_view item) { items.emplace_back(item); });
+    end = framer.finish();
+  }
+
+  std::vector<std::string> items;
+  Result<PageEnd> end;
+};
+
 bool is_page(const std::string& text) {
-  return split_page(text).has_value();
+  return FramedPage(text).end.has_value();
 }
 
-TEST(Page, ItemsAreCutAtTheirOwnBracketsOnly) {
-  std::string text = R"( {"items": [ {"a": "}]\"\\"} ,{"b":[{}]}, 7, {} , [[]]],
-      "kind": "List", "metadata": {"continue": "x\u003dy", "resourceVersion": "12"}} )";
-  for (const std::size_t spare : {0, 1000}) {
-    text.reserve(text.size() + spare);
-    const auto page = split_page(text);
-    ASSERT_TRUE(page) << page.error().message();
-    EXPECT_THAT(page->items, testing::ElementsAre(R"({"a": "}]\"\\"})", R"({"b":[{}]})", "7", "{}", "[[]]"));
-    EXPECT_EQ(page->items[0].data(), &text[text.find(R"({"a")")]);
-    EXPECT_EQ(page->version, "12");
-    EXPECT_EQ(page->continue_token, "x=y");
+TEST(Page, ItemsAreCutAtTheirOwnBracketsOnlyWhereverTheChunksEnd) {
+  const std::string text = R"( {"other": [{"items": [1]}], "items" : [ {"a": "}],\"\\"} ,{"items":[{}]}, 7, {} , [[]]],
+      "kind": "List", "metadata": {"continue": "x\u003dy", "resourceVersion": "12", "items": [2]}} )";
+  for (std::size_t chunk_size = 1; chunk_size <= text.size(); ++chunk_size) {
+    const FramedPage page(text, chunk_size);
+    ASSERT_TRUE(page.end) << page.end.error().message();
+    EXPECT_THAT(page.items, testing::ElementsAre(R"({"a": "}],\"\\"})", R"({"items":[{}]})", "7", "{}", "[[]]"));
+    EXPECT_EQ(page.end->version, "12");
+    EXPECT_EQ(page.end->continue_token, "x=y");
   }
   EXPECT_TRUE(is_page(R"({"metadata": {"resourceVersion": "1"}, "items": null})"));
 }
@@ -49,13 +59,25 @@ TEST(Page, AnItemThatIsTooDeepOrHoldsAHugeNumberSpoilsNoOther) {
   const std::string deep =
       R"({"metadata":{"name":"deep"},"a":)" + std::string(20'000, '[') + std::string(20'000, ']') + "}";
   const std::string text = R"({"metadata":{"resourceVersion":"1"},"items":[)" + deep + R"(,{"a":1e999},{}]})";
-  const auto page = split_page(text);
-  ASSERT_TRUE(page) << page.error().message();
-  EXPECT_THAT(page->items, testing::ElementsAre(deep, R"({"a":1e999})", "{}"));
+  const FramedPage page(text);
+  ASSERT_TRUE(page.end) << page.end.error().message();
+  EXPECT_THAT(page.items, testing::ElementsAre(deep, R"({"a":1e999})", "{}"));
   EXPECT_EQ(metadata_text(deep, "name"), "deep");
   for (const char* item : {"", "7", "{}", R"({"metadata":[]})", R"({"metadata":{"name":1}})", R"({"metadata":{})"}) {
     EXPECT_EQ(metadata_text(item, "name"), "") << item;
   }
+}
+
+TEST(Page, AnItemIsPassedOnBeforeThePageEnds) {
+  EXPECT_THAT(FramedPage(R"({"items":[{"a":1},{"b")").items, testing::ElementsAre(R"({"a":1})"));
+}
+
+TEST(Page, APartOverTheLimitIsNotHeldAndFailsThePage) {
+  const FramedPage page(R"({"metadata":{"resourceVersion":"1"},"items":[")" + std::string(largest_object, 'x') +
+                        "\"]}");
+  EXPECT_THAT(page.items, testing::IsEmpty());
+  ASSERT_FALSE(page.end);
+  EXPECT_THAT(page.end.error().message(), testing::HasSubstr("16 MiB"));
 }
 
 TEST(Page, NoTruncatedOrForeignAnswerPassesForAList) {
@@ -65,9 +87,11 @@ TEST(Page, NoTruncatedOrForeignAnswerPassesForAList) {
   const std::string items_first = R"({"items":[{"a":{}}],"metadata":{"resourceVersion":"1"},"more":{"a":{}}})";
   for (std::size_t size = 0; size < items_first.size(); ++size)
     EXPECT_FALSE(is_page(items_first.substr(0, size))) << size;
-  for (const char* text : {"<html>", "[]", R"({"items":[]})", R"({"metadata":{"resourceVersion":"1"}})",
-                           R"({"metadata":{"resourceVersion":"1"},"items":{}})",
-                           R"({"metadata":{"resourceVersion":"1"},"items":nothing})"}) {
+  for (const char* text :
+       {"<html>", "[]", R"({"items":[]})", R"({"metadata":{"resourceVersion":"1"}})",
+        R"({"metadata":{"resourceVersion":"1"},"items":{}})", R"({"metadata":{"resourceVersion":"1"},"items":nothing})",
+        R"({"metadata":{"resourceVersion":"1"},"items":[{}}})",
+        R"({"metadata":{"resourceVersion":"1"},"\u0069tems":[{}]})"}) {
     EXPECT_FALSE(is_page(text)) << text;
   }
 }

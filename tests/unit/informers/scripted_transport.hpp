@@ -5,6 +5,7 @@
 #include <spdlog/spdlog.h>
 
 #include <sstream>
+#include <utility>
 
 #include "base/json.hpp"
 #include "kube/http/transport.hpp"
@@ -55,12 +56,17 @@ class ScriptedTransport final : public kube::Transport {
 
   /// These act on the oldest such request.
   void finish(std::string_view part, kube::Response response) {
-    open_.extract(oldest(part)).mapped().done(std::move(response));
+    const auto exchange = open_.extract(oldest(part));
+    const auto& sink = exchange.mapped().request.sink;
+    if (sink && response.ok()) sink(std::exchange(response.body, {}));
+    exchange.mapped().done(std::move(response));
     pass();
   }
   void answer(std::string_view part, const Json& body) { finish(part, {.status = 200, .body = body.dump()}); }
   void feed(std::string_view part, std::string_view chunk) {
-    const Data data = oldest(part)->second.data;  // a copy, since the callback may cancel the stream
+    const Exchange& exchange = oldest(part)->second;
+    const Data data =
+        exchange.data ? exchange.data : exchange.request.sink;  // a copy, since the callback may cancel it
     data(chunk);
     pass();
   }

@@ -51,6 +51,15 @@ TEST_F(Watching, PagesBeforeAnExpiredTokenAreDiscarded) {
   EXPECT_THAT(calls, ElementsAre("+uid-new"));
 }
 
+TEST_F(Watching, WhatCameOfAPageThatBrokeOffIsDiscarded) {
+  serve_empty("/nodes?");
+  transport.feed("/nodes?", R"({"items":[)" + served("old", 1).dump() + R"(,{"metadata":{"na)");
+  transport.finish("/nodes?", {.error = "connection reset"});
+  transport.pass(1s);
+  transport.answer("/nodes?", list_of({served("new", 6)}, 6));
+  EXPECT_THAT(calls, ElementsAre("+uid-new"));
+}
+
 TEST_F(Watching, AHeartbeatOnlyExtendsHowLongTheSnapshotHolds) {
   start_with("nodes", {served("a", 2)});
   transport.feed("/nodes?", event_line("MODIFIED", served("a", 11, R"({"status": {"images": [{}]}})")));

@@ -94,6 +94,16 @@ TEST_F(Reading, AVersionTooLargeForTheCacheFallsBackToAConsistentList) {
   EXPECT_THAT(answers, IsEmpty());
 }
 
+TEST_F(Reading, AListIsReadAsItArrivesButAnsweredOnlyWhenWhole) {
+  read({"n", 20});
+  transport.feed(all_pods, R"({"items":[)" + served("old", 2).dump() + ",");
+  transport.finish(all_pods, {.status = 200});
+  transport.pass(1s);
+  transport.feed(all_pods, R"({"items":[)" + served("a", 2).dump());
+  transport.finish(all_pods, {.status = 200, .body = R"(],"metadata":{"resourceVersion":"21"}})"});
+  EXPECT_THAT(answers, ElementsAre(HasSubstr("not a complete JSON object"), "a;"));
+}
+
 TEST_F(Reading, AnErrorOrAnUnreadablePodIsAnsweredAndTriedAgain) {
   read({"n", 20});
   transport.finish(all_pods, {.status = 403});

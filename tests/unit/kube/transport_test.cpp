@@ -51,6 +51,14 @@ TEST_F(Curl, ARequestCarriesItsBodyTokenAndClientCertificate) {
   EXPECT_THAT(get().error, HasSubstr("check client-certificate and client-key"));
 }
 
+TEST_F(Curl, ABodyGoesToTheRequestsSinkAndIsNotHeld) {
+  std::string passed;
+  const Response response = call(connect(), {.path = "/a", .sink = [&](std::string_view chunk) { passed += chunk; }});
+  EXPECT_EQ(response.status, 200);
+  EXPECT_EQ(response.body, "");
+  EXPECT_THAT(passed, StartsWith("GET /a "));
+}
+
 TEST_F(Curl, AnUnknownAuthorityIsRefusedUnlessTheConfigSaysOtherwise) {
   for (const std::string& authority : {support::Certificate("other").pem(), std::string("not PEM"), std::string()}) {
     sources.authority.data = authority;
