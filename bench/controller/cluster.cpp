@@ -34,6 +34,7 @@ bool is_done(const SyntheticNode& node) {
 void SyntheticCluster::add_node(const std::string& group) {
   nodes_.emplace_back(nodes_.size(), group).version = ++version_;
   pods_.emplace_back();
+  changed("nodes", "ADDED", nodes_.back().text());
 }
 
 int SyntheticCluster::patch_node(std::size_t index, const Json& patch) {
@@ -65,10 +66,24 @@ std::string SyntheticCluster::pod_text(std::size_t node) const {
   if (!pod.pattern) return {};
   const char* status =
       pod.ready ? R"({"phase":"Running","conditions":[{"type":"Ready","status":"True"}]})" : R"({"phase":"Pending"})";
+  const std::string& name = nodes_[node].name;
+  const std::string place =
+      pod.gated ? fmt::format(R"("schedulingGates":{},"affinity":{{"nodeAffinity":{{)"
+                              R"("requiredDuringSchedulingIgnoredDuringExecution":{{"nodeSelectorTerms":[{{)"
+                              R"("matchFields":[{{"key":"metadata.name","operator":"In","values":["{}"]}}]}}]}}}}}})",
+                              pod.pattern->gates, name)
+                : fmt::format(R"("nodeName":"{}")", name);
   return fmt::format(R"({{"metadata":{{"name":"{0}-{1}-{2}","uid":"00000000-0000-4000-9000-{1:012}",)"
-                     R"("resourceVersion":"{3}",{4}}},"spec":{{"nodeName":"{5}",{6}}},"status":{7}}})",
-                     pod.pattern->daemon_set, pod.born, node, pod.version, pod.pattern->metadata, nodes_[node].name,
+                     R"("resourceVersion":"{3}",{4}}},"spec":{{{5},{6}}},"status":{7}}})",
+                     pod.pattern->daemon_set, pod.born, node, pod.version, pod.pattern->metadata, place,
                      pod.pattern->spec, status);
+}
+
+std::string SyntheticCluster::large_pod_text(std::size_t serial) const {
+  return fmt::format(R"({{"metadata":{{"name":"large-{0}","namespace":"{1}","uid":"large-{0}","resourceVersion":"1"}},)"
+                     R"("spec":{{"nodeName":"{2}","containers":[{{"env":[{{"name":"SETTINGS","value":"{3}"}}]}}]}},)"
+                     R"("status":{{"phase":"Running"}}}})",
+                     serial, large_pods.namespace_name, nodes_.at(0).name, std::string(large_pods.bytes_each, 'x'));
 }
 
 void SyntheticCluster::announce_pod(std::size_t node, std::string_view type) {
@@ -93,10 +108,20 @@ void SyntheticCluster::place_pod(std::size_t node) {
     pod = {};
   }
   if (pod.pattern || !selected) return;
-  pod = {.pattern = found->second, .born = version_};
+  pod = {.pattern = found->second, .born = version_, .gated = !found->second->gates.empty()};
   announce_pod(node, "ADDED");
+  if (!pod.gated) start_pod(node);
+}
+
+void SyntheticCluster::release_pod(std::size_t node) {
+  pods_[node].gated = false;
+  announce_pod(node, "MODIFIED");
+  start_pod(node);
+}
+
+void SyntheticCluster::start_pod(std::size_t node) {
   if (!pods_start) return;
-  pod.ready = true;
+  pods_[node].ready = true;
   announce_pod(node, "MODIFIED");
 }
 
@@ -145,7 +170,9 @@ void SyntheticCluster::run_daemon_set(Json daemon_set) {
                                     {"name", name},
                                     {"uid", text_at(daemon_set, {"metadata", "uid"})},
                                     {"controller", true}}});
-  const Json& spec = at(daemon_set, {"spec", "template", "spec"});
+  Json spec = at(daemon_set, {"spec", "template", "spec"});
+  const std::string gates = spec.contains("schedulingGates") ? spec["schedulingGates"].dump() : "";
+  for (const char* key : {"schedulingGates", "affinity"}) spec.erase(key);
   Json metadata = at(daemon_set, {"spec", "template", "metadata"});
   metadata["namespace"] = home_namespace;
   metadata["ownerReferences"] = owners;
@@ -154,7 +181,7 @@ void SyntheticCluster::run_daemon_set(Json daemon_set) {
   const std::string pool = text_at(spec, {"nodeSelector", rules::label::pool});
   patterns_[pool] = std::make_shared<const PodPattern>(PodPattern{name, spec["nodeSelector"].get<StringMap>(),
                                                                   text_at(spec["containers"][0], {"image"}),
-                                                                  members_of(metadata), members_of(spec)});
+                                                                  members_of(metadata), members_of(spec), gates});
   daemon_set["metadata"]["annotations"]["deprecated.daemonset.template.generation"] = std::to_string(generation);
   daemon_set["status"]["observedGeneration"] = generation;
   store("daemonsets", std::move(daemon_set));
@@ -184,7 +211,7 @@ std::string SyntheticCluster::record_revision(const Json& daemon_set, const Json
 
 bool SyntheticCluster::settled(std::size_t count, std::string_view driver_version) const {
   return done_ == count && std::all_of(pods_.begin(), pods_.end(), [&](const DriverPod& pod) {
-           return !pod.pattern || pod.pattern->image.find(driver_version) != std::string::npos;
+           return !pod.pattern || (!pod.gated && pod.pattern->image.find(driver_version) != std::string::npos);
          });
 }
 

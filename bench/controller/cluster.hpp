@@ -24,8 +24,20 @@ class SyntheticCluster {
   /// Empty if the node has no driver pod.
   std::string pod_text(std::size_t node) const;
   void delete_pod(std::size_t node);
+  /// Lifts the scheduling gate of the node's driver pod, which then starts.
+  void release_pod(std::size_t node);
+  bool pod_is_gated(std::size_t node) const { return pods_.at(node).gated; }
   /// A pod in the operator's namespace that is neither a driver nor a validator. It is announced, but not listed.
   void announce_unrelated_pod(std::size_t serial);
+
+  /// Pods of the first node that use no GPU and are no drivers. They are listed, but not announced.
+  struct LargePods {
+    std::size_t count = 0;
+    std::size_t bytes_each = 0;
+    std::string namespace_name;
+  };
+  LargePods large_pods;
+  std::string large_pod_text(std::size_t serial) const;
 
   /// Objects of any other kind.
   const Objects& all(const std::string& plural) { return objects_[plural]; }
@@ -49,12 +61,14 @@ class SyntheticCluster {
     StringMap node_selector;
     std::string image;
     std::string metadata;  // members, without braces
-    std::string spec;
+    std::string spec;      // without scheduling gates
+    std::string gates;     // empty if there are none
   };
   struct DriverPod {
     std::shared_ptr<const PodPattern> pattern;
     std::uint64_t born = 0;
     std::uint64_t version = 0;
+    bool gated = false;
     bool ready = false;
   };
 
@@ -62,6 +76,7 @@ class SyntheticCluster {
   void run_daemon_set(Json daemon_set);
   std::string record_revision(const Json& daemon_set, const Json& owners);
   void place_pod(std::size_t node);
+  void start_pod(std::size_t node);
   void announce_pod(std::size_t node, std::string_view type);
 
   std::uint64_t version_ = 1;

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "bench/controller/growth.hpp"
 #include "bench/controller/scenarios.hpp"
 #include "bench/controller/subject.hpp"
 
@@ -19,6 +20,9 @@ struct Plan {
   std::vector<std::size_t> drivers{1, 200};
   std::size_t pods = 200'000;
   std::size_t rollouts = 100;
+  bool only_growth = false;
+  std::vector<std::string> cases;  // of growth; empty for all
+  std::size_t scale = 1;
   std::filesystem::path output =
       std::filesystem::read_symlink("/proc/self/exe").parent_path() / "bench-results/controller";
 };
@@ -58,13 +62,33 @@ Json measure_fleets(Plan plan) {
   return fleets;
 }
 
-void run_plan(const Plan& plan) {
-  const std::string file = plan.output.string() + ".json";
-  if (plan.output.has_parent_path()) std::filesystem::create_directories(plan.output.parent_path());
-  if (!std::ofstream(file, std::ios::app)) throw std::runtime_error("cannot write " + file);
+Json measure_growth(const Plan& plan) {
+  constexpr std::size_t factor = 10;
+  const auto as_json = [](std::size_t size, const Cost& cost) {
+    return Json{{"size", size}, {"cpu_s", cost.cpu_s}, {"peak_mib", cost.peak_mib}, {"writes", cost.writes}};
+  };
+  fmt::print("{:<26}{:>24}{:>18}{:>7}{:>18}{:>7}{:>14}\n", "Growth", "Sizes", "CPU (s)", "Ratio", "Peak (MiB)", "Ratio",
+             "Writes");
+  Json all = Json::object();
+  for (const GrowthCase& each : growth_cases()) {
+    if (!plan.cases.empty() && std::find(plan.cases.begin(), plan.cases.end(), each.name) == plan.cases.end()) continue;
+    const std::size_t size = each.size * plan.scale;
+    const Cost small = each.measure(size);
+    const Cost large = each.measure(size * factor);
+    fmt::print("{:<26}{:>24}{:>9.3f}{:>9.3f}{:>7.1f}{:>9.1f}{:>9.1f}{:>7.1f}{:>7}{:>7}\n", each.name,
+               fmt::format("{}, {} {}", size, size * factor, each.unit), small.cpu_s, large.cpu_s,
+               large.cpu_s / small.cpu_s, small.peak_mib, large.peak_mib, large.peak_mib / small.peak_mib, small.writes,
+               large.writes);
+    std::fflush(stdout);
+    all[each.name] = Json::array({as_json(size, small), as_json(size * factor, large)});
+  }
+  return all;
+}
+
+void measure_fleets_and_memory(const Plan& plan, Json& results) {
   const auto figure = [](const Json& figures, const char* key) { return figures.at(key).get<double>(); };
-  Json results{{"simulated", true}, {"fleets", measure_fleets(plan)}};
-  fmt::print("{}\n\n", simulation_notice);
+  results["fleets"] = measure_fleets(plan);
+  fmt::print("\n");
   for (const auto& line : fleet_lines) {
     fmt::print("{:<46}", line.title);
     for (const Json& fleet : results["fleets"]) fmt::print("{:>10.{}f}", figure(fleet, line.key), line.decimals);
@@ -83,6 +107,15 @@ void run_plan(const Plan& plan) {
         plan.rollouts, figure(rollouts, "nodes"), figure(rollouts, "before_mib"), figure(rollouts, "after_mib"),
         figure(rollouts, "node_upgrade_cpu_us"), figure(rollouts, "node_upgrade_requests"));
   }
+}
+
+void run_plan(const Plan& plan) {
+  const std::string file = plan.output.string() + ".json";
+  if (plan.output.has_parent_path()) std::filesystem::create_directories(plan.output.parent_path());
+  if (!std::ofstream(file, std::ios::app)) throw std::runtime_error("cannot write " + file);
+  fmt::print("{}\n\n", simulation_notice);
+  Json results{{"simulated", true}, {"growth", measure_growth(plan)}};
+  if (!plan.only_growth) measure_fleets_and_memory(plan, results);
   if (!(std::ofstream(file) << results.dump(2) << '\n' << std::flush)) throw std::runtime_error("cannot write " + file);
   fmt::print("Wrote {}\n", file);
 }
@@ -97,6 +130,13 @@ int run_benchmark(int argc, char** argv) {
   app.add_option("--pods", plan.pods, "Unrelated pods; 0 skips this part")->check(CLI::Range(0, 10'000'000));
   app.add_option("--rollouts", plan.rollouts, "Rollouts of a small fleet; 0 skips this part")
       ->check(CLI::Range(0, 1000));
+  std::vector<std::string> case_names;
+  for (const GrowthCase& each : growth_cases()) case_names.push_back(each.name);
+  app.add_flag("--growth", plan.only_growth, "Measure only how cost grows at ten times the size");
+  app.add_option("--cases", plan.cases, "The cases of growth; by default all")
+      ->delimiter(',')
+      ->check(CLI::IsMember(case_names));
+  app.add_option("--scale", plan.scale, "Multiplies both sizes of each case of growth")->check(CLI::Range(1, 10));
   app.add_option("--output", plan.output, "The figures go to this path, with .json added");
   app.add_option("--subject-socket", socket)->group("");
   CLI11_PARSE(app, argc, argv);

@@ -34,7 +34,8 @@ struct SyntheticServer::Call {
     }
     rest = location;
     for (int skipped = location.starts_with("/apis/") ? 4 : 3; skipped > 0; --skipped) take_until(rest, '/');
-    for (int skipped = rest.starts_with("namespaces/") ? 2 : 0; skipped > 0; --skipped) take_until(rest, '/');
+    for (int parts = rest.starts_with("namespaces/") ? 2 : 0; parts > 0; --parts)
+      namespace_name = take_until(rest, '/');
     plural = take_until(rest, '/');
     name = take_until(rest, '/');
   }
@@ -51,6 +52,7 @@ struct SyntheticServer::Call {
   std::string type;
   std::string_view body;
   StringMap query;
+  std::string namespace_name;
   std::string plural;
   std::string name;
 };
@@ -71,12 +73,13 @@ void SyntheticServer::receive(const FrameHeader& header, std::string_view payloa
   }
   const Call call(payload);
   if (call.query.contains("watch")) {
-    // A node has no workloads here, so a watch of them has nothing to tell.
+    // A node's workloads never change here, so a watch of them has nothing to tell.
     if (!call.query.contains("fieldSelector")) watches_[header.handle] = call.plural;
     append_frame(outbox, {.handle = header.handle, .type = FrameHeader::Type::chunk}, {});
     return;
   }
   ++requests;
+  if (call.method != "GET") ++writes;
   const Reply reply = answer(call);
   if (reply.status == 409) ++conflicts;
   append_frame(outbox, {header.handle, 0, FrameHeader::Type::response, static_cast<std::uint16_t>(reply.status)},
@@ -95,11 +98,18 @@ SyntheticServer::Reply SyntheticServer::answer(const Call& call) {
     return {status, status == 200 ? cluster_.nodes()[node].text() : ""};
   }
   if (call.plural == "pods") {
-    if (call.method != "DELETE") call.refuse();
-    Reply reply{200, cluster_.pod_text(node_position(call.name))};
+    if (call.method != "DELETE" && call.method != "PATCH") call.refuse();
+    const std::size_t node = node_position(call.name);
+    Reply reply{200, cluster_.pod_text(node)};
     if (reply.body.find('"' + call.name + '"') == std::string::npos) return {404};
-    cluster_.delete_pod(node_position(call.name));
-    return reply;
+    if (call.method == "DELETE") {
+      cluster_.delete_pod(node);
+      return reply;
+    }
+    if (call.body.find("schedulingGates") == std::string_view::npos) call.refuse();
+    if (!cluster_.pod_is_gated(node)) return {422};
+    cluster_.release_pod(node);
+    return {200, cluster_.pod_text(node)};
   }
   return write(call);
 }
@@ -110,18 +120,29 @@ SyntheticServer::Reply SyntheticServer::list(const Call& call) {
   const auto add = [&](const std::string& item) {
     if (!item.empty()) items.append(items.empty() ? "" : ",").append(item);
   };
-  if (call.plural == "pods" && call.query.contains("fieldSelector")) {
-    add(cluster_.pod_text(node_position(call.query.at("fieldSelector"))));
-  } else if (call.plural == "pods" || call.plural == "nodes") {
-    const std::size_t total = cluster_.nodes().size();
+  const auto add_page = [&](std::size_t total, const auto& text_of) {
     const std::size_t limit = call.number("limit", total);
-    std::size_t node = call.number("continue", 0);
-    for (std::size_t count = 0; node < total && count < limit; ++node) {
-      const std::string item = call.plural == "pods" ? cluster_.pod_text(node) : cluster_.nodes()[node].text();
+    std::size_t index = call.number("continue", 0);
+    for (std::size_t count = 0; index < total && count < limit; ++index) {
+      const std::string item = text_of(index);
       if (!item.empty()) ++count;
       add(item);
     }
-    if (node < total) next = std::to_string(node);
+    if (index < total) next = std::to_string(index);
+  };
+  const std::size_t nodes = cluster_.nodes().size();
+  const SyntheticCluster::LargePods& large = cluster_.large_pods;
+  if (call.plural == "pods" && call.query.contains("fieldSelector")) {
+    const std::size_t node = node_position(call.query.at("fieldSelector"));
+    if (!cluster_.pod_is_gated(node)) add(cluster_.pod_text(node));
+    if (node == 0) add_page(large.count, [this](std::size_t index) { return cluster_.large_pod_text(index); });
+  } else if (call.plural == "pods") {
+    const bool with_large = call.namespace_name.empty() || call.namespace_name == large.namespace_name;
+    add_page(nodes + (with_large ? large.count : 0), [&](std::size_t index) {
+      return index < nodes ? cluster_.pod_text(index) : cluster_.large_pod_text(index - nodes);
+    });
+  } else if (call.plural == "nodes") {
+    add_page(nodes, [this](std::size_t index) { return cluster_.nodes()[index].text(); });
   } else {
     for (const auto& [name, object] : cluster_.all(call.plural)) add(object.dump());
   }

@@ -19,6 +19,7 @@ class SyntheticServer {
   std::string outbox;
   /// All but watches.
   std::size_t requests = 0;
+  std::size_t writes = 0;
   std::size_t conflicts = 0;
 
  private:

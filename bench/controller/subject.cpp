@@ -18,6 +18,7 @@ namespace gpufleet::bench {
 namespace {
 
 constexpr int actor_threads = 2;
+constexpr std::size_t libcurl_chunk = 16384;
 
 /// Requests go to the synthetic server in place of HTTP and TLS. Time is real.
 class SocketTransport final : public kube::Transport {
@@ -28,7 +29,7 @@ class SocketTransport final : public kube::Transport {
 
   Handle stream(kube::Request request, Data data, Done done) override {
     const std::lock_guard lock(mutex_);
-    exchanges_[++last_] = {std::make_shared<Data>(std::move(data)), std::move(done)};
+    exchanges_[++last_] = {std::make_shared<Data>(std::move(data)), std::move(done), std::move(request.sink)};
     write({.handle = last_},
           fmt::format("{}\n{}\n{}\n{}", request.method, request.path, request.content_type, request.body));
     return last_;
@@ -74,6 +75,7 @@ class SocketTransport final : public kube::Transport {
   struct Exchange {
     std::shared_ptr<Data> data;
     Done done;
+    Data sink;
   };
   using Exchanges = std::map<Handle, Exchange>;
   using Timers = std::map<std::pair<SteadyTime, Handle>, std::function<void()>>;
@@ -92,11 +94,23 @@ class SocketTransport final : public kube::Transport {
     }
   }
 
+  Data sink_of(Handle handle) {
+    const std::lock_guard lock(mutex_);
+    const auto found = exchanges_.find(handle);
+    return found != exchanges_.end() ? found->second.sink : nullptr;
+  }
+
   bool receive() {
     FrameHeader header;
     if (!read(&header, sizeof header)) return false;
-    std::string payload(header.size, '\0');
-    if (!read(payload.data(), payload.size())) return false;
+    const Data sink = header.status == 200 ? sink_of(header.handle) : nullptr;
+    std::string payload;
+    for (std::size_t left = header.size; left > 0;) {
+      payload.resize(sink ? std::min(left, libcurl_chunk) : left);
+      if (!read(payload.data(), payload.size())) return false;
+      left -= payload.size();
+      if (sink) sink(std::exchange(payload, {}));
+    }
     std::unique_lock lock(mutex_);
     const auto found = exchanges_.find(header.handle);
     if (found == exchanges_.end()) return true;

@@ -18,7 +18,7 @@ using TrialClock = std::chrono::steady_clock;
 
 // Under the controller's limit for a silent watch, as this server never ends one.
 constexpr std::chrono::seconds trial_patience{150};
-constexpr int poll_milliseconds = 10;
+constexpr std::chrono::milliseconds poll_time{10};
 constexpr std::size_t most_delivered_kept = std::size_t{8} << 20U;
 
 }  // namespace
@@ -45,7 +45,7 @@ Trial::Seconds Trial::serve_until(std::string_view what, const std::function<boo
   while (!reached()) {
     if (TrialClock::now() - start > trial_patience)
       throw std::runtime_error(fmt::format("gave up waiting for {}", what));
-    exchange();
+    exchange(poll_time);
   }
   return TrialClock::now() - start;
 }
@@ -57,6 +57,24 @@ Trial::Seconds Trial::serve_for(Seconds time) {
 
 void Trial::deliver() {
   serve_until("the controller to read", [this] { return server.outbox.empty(); });
+}
+
+void Trial::drain() {
+  // Twice, since one thread may wake another between the looks at them.
+  for (int quiet = 0; quiet < 2;) {
+    const bool asleep = is_asleep();
+    const bool traffic = exchange(std::chrono::milliseconds(asleep ? 0 : 1));
+    quiet = asleep && !traffic ? quiet + 1 : 0;
+  }
+}
+
+bool Trial::is_asleep() const {
+  for (const auto& thread : std::filesystem::directory_iterator(fmt::format("/proc/{}/task", subject_))) {
+    std::string line;
+    std::getline(std::ifstream(thread.path() / "stat"), line);
+    if (line.find(") S ") == std::string::npos) return false;
+  }
+  return true;
 }
 
 void Trial::settle(Seconds calm) {
@@ -73,18 +91,19 @@ void Trial::settle(Seconds calm) {
   });
 }
 
-void Trial::exchange() {
+bool Trial::exchange(std::chrono::milliseconds patience) {
   std::string& outbox = server.outbox;
   pollfd events{socket_, static_cast<short>(outbox.empty() ? POLLIN : POLLIN | POLLOUT), 0};
-  poll(&events, 1, poll_milliseconds);
+  poll(&events, 1, static_cast<int>(patience.count()));
   if ((events.revents & (POLLIN | POLLHUP)) != 0) receive();
-  if (outbox.empty()) return;
+  if (outbox.empty()) return events.revents != 0;
   const ssize_t sent = send(socket_, &outbox[delivered_], outbox.size() - delivered_, MSG_DONTWAIT | MSG_NOSIGNAL);
   if (sent > 0) delivered_ += static_cast<std::size_t>(sent);
   if (delivered_ == outbox.size() || delivered_ > std::max(most_delivered_kept, outbox.size() / 2)) {
     outbox.erase(0, delivered_);
     delivered_ = 0;
   }
+  return true;
 }
 
 void Trial::receive() {

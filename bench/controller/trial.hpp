@@ -21,6 +21,8 @@ class Trial {
   Seconds serve_for(Seconds time);
   /// Until the controller has been sent all that there is.
   void deliver();
+  /// Until it has also done all that follows at once, so that it cannot handle the next change together with the last.
+  void drain();
   /// Until the controller has made no request and used next to no CPU for this long.
   void settle(Seconds calm = std::chrono::milliseconds(300));
 
@@ -32,7 +34,9 @@ class Trial {
   SyntheticServer server;
 
  private:
-  void exchange();
+  /// Returns whether anything was sent or received.
+  bool exchange(std::chrono::milliseconds patience);
+  bool is_asleep() const;
   void receive();
   double memory_mib(std::string_view field) const;
 
