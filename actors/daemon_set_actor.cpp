@@ -12,19 +12,16 @@ constexpr Backoff refusal_backoff{std::chrono::seconds(4), std::chrono::minutes(
 /// The only writer of one pool's DaemonSet. rules::DaemonSetWriteSchedule decides when.
 class DaemonSetLogic {
  public:
-  DaemonSetLogic(Self<DaemonSetActor> self, ContextPtr context, OwnershipActor ownership)
-      : self_(std::move(self)),
-        context_(std::move(context)),
+  DaemonSetLogic(const Self<DaemonSetActor>& self, ContextPtr context, OwnershipActor ownership)
+      : context_(std::move(context)),
         ownership_(std::move(ownership)),
-        writer_(context_->transport, *context_->gateway, self_.executor(),
+        writer_(context_->transport, *context_->gateway, self.executor(),
                 {.decode = decoder_of(kube::daemon_sets), .changed = [this] { act(); }}),
-        timer_(context_->transport, self_.executor(), [this] { act(); }),
-        refusal_expiry_(context_->transport, self_.executor(),
+        timer_(context_->transport, self.executor(), [this] { act(); }),
+        refusal_expiry_(context_->transport, self.executor(),
                         [this] { tell(ownership_, RefusalExpired{schedule_.change()->name}); }) {}
 
   void on(PoolChanged message) {
-    if (message.upgrader.placement != upgrader_.placement) schedule_.forget_restarts();
-    upgrader_ = std::move(message.upgrader);
     schedule_.set_change(std::move(message.change), context_->now());
     act();
   }
@@ -36,29 +33,15 @@ class DaemonSetLogic {
     act();
   }
 
-  void on(RestartsDone message) {
-    schedule_.restarts_done(message.question);
-    act();
-  }
-
  private:
   using Action = rules::DaemonSetWrite::Action;
-  using AfterFailure = rules::DaemonSetWriteSchedule::AfterFailure;
 
   void act() {
     if (!writer_.ready()) return;
     const rules::DaemonSetAction action = schedule_.next(writer_.latest().get(), context_->now());
     timer_.set(action.wake);
-    if (action.idle) tell(ownership_, DaemonSetIdle{schedule_.change()});
     if (!action.refusal.empty()) report_refusal(schedule_.change(), action.refusal);
-    if (action.await_restarts) await_restarts();
     if (action.send) send(action.send);
-  }
-
-  void await_restarts() {
-    const std::uint64_t question = schedule_.restarts_question();
-    if (!upgrader_.actor) return tell(self_.handle(), RestartsDone{question});
-    tell(upgrader_.actor, AwaitRestarts{{schedule_.change()->driver, upgrader_.placement}, question, self_.handle()});
   }
 
   std::string path(std::string_view name) const { return kube::daemon_sets.path(context_->operator_namespace, name); }
@@ -81,19 +64,12 @@ class DaemonSetLogic {
 
   void send(const rules::DaemonSetChangePtr& change) {
     writer_.send(request_for(*change), kube::Lane::urgent, [this, change](const auto& error, const auto& /*answer*/) {
-      if (error) return on_failure(change, *error);
-      schedule_.written(context_->now());
+      if (error && error->is_refusal()) report_refusal(change, error->message);
+      if (error) return;
+      schedule_.written(change->write, context_->now());
       if (const auto done = rules::describe(change->write); !done.empty())
         spdlog::info("DaemonSet {}: {}", change->name, done);
     });
-  }
-
-  void on_failure(const rules::DaemonSetChangePtr& change, const kube::ApiError& error) {
-    const AfterFailure next = schedule_.failed(error);
-    if (next == AfterFailure::refused) report_refusal(change, error.message);
-    if (next != AfterFailure::read_back) return;
-    writer_.send({.path = path(change->name)}, kube::Lane::urgent,
-                 [this](const auto& unread, const auto& /*answer*/) { schedule_.read_back_answered(unread); });
   }
 
   void report_refusal(const rules::DaemonSetChangePtr& change, const std::string& cause) {
@@ -102,10 +78,8 @@ class DaemonSetLogic {
       refusal_expiry_.set_in(refusal_backoff.after(++refusals_, context_->transport.jitter()));
   }
 
-  Self<DaemonSetActor> self_;
   ContextPtr context_;
   OwnershipActor ownership_;
-  UpgradeAddress upgrader_;
   rules::DaemonSetWriteSchedule schedule_;
   kube::Writer<rules::Object> writer_;
   kube::Timer timer_;

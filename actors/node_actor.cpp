@@ -10,7 +10,7 @@ namespace {
 
 using rules::UpgradeState;
 
-/// The only writer of one Node, and the only one to evict its pods or delete its driver pod.
+/// The only writer of one Node, and the only one to evict its pods or to write its driver pod.
 /// rules::NodeReconciler decides; this sends the requests and the reports.
 class NodeLogic {
  public:
@@ -87,7 +87,7 @@ class NodeLogic {
     if (action.start_reading) start_reading();
     if (action.follow_reading) subscription_->follow();
     for (const rules::WorkloadPtr& pod : action.evict) evict(pod);
-    if (action.delete_pod) delete_pod(*action.delete_pod);
+    if (action.pod_write) write_pod(*action.pod_write);
     if (!action.patch.is_null()) patch_node(action);
   }
 
@@ -126,23 +126,38 @@ class NodeLogic {
     reconciler_.set_node(writer_.latest());
   }
 
-  void delete_pod(const rules::Pod& pod) {
-    writer_.send({.method = "DELETE",
-                  .path = kube::pods.path(context_->operator_namespace, pod.name),
-                  .body = to_text({{"preconditions", {{"uid", pod.uid}}}})},
-                 kube::Lane::urgent, [this](const auto& error, const auto& /*answer*/) {
-                   reconciler_.deletion_answered(error);
-                   if (!error) return;
-                   rules::DriverPodDeletion::is_gone(*error) ? writer_.end_backoff()
-                                                             : log_failure("delete the driver pod", *error);
-                 });
+  kube::Request request_for(const rules::PodWrite& write) const {
+    using Action = rules::PodWrite::Action;
+    const std::string& home = context_->operator_namespace;
+    if (write.action == Action::replace)
+      return {.method = "POST", .path = kube::pods.path(home), .body = to_text(write.body)};
+    kube::Request request{
+        .method = "DELETE", .path = kube::pods.path(home, write.pod->name), .body = to_text(write.body)};
+    if (write.action == Action::release) {
+      request.method = "PATCH";
+      request.content_type = kube::json_patch_type;
+    }
+    return request;
+  }
+
+  void write_pod(const rules::PodWrite& write) {
+    const bool replaces = write.action == rules::PodWrite::Action::replace;
+    writer_.send_about_another(
+        request_for(write), kube::Lane::urgent, [this, replaces](const auto& error, const auto& /*answer*/) {
+          if (!reconciler_.pod_write_answered(error, context_->now()))
+            return log_failure("write the driver pod", *error);
+          if (error) return writer_.end_backoff();
+          if (replaces)
+            spdlog::info("node {}: gave it the driver pod that it had, as it is not being upgraded yet", node().name);
+        });
   }
 
   void start_reading() {
     stop_reading();
     const rules::PodRead depth = reconciler_.reading()->depth();
     informers::WorkloadReader::Query query{.node = node().name,
-                                           .check_all_daemon_sets = depth == rules::PodRead::for_drain};
+                                           .check_all_daemon_sets = depth == rules::PodRead::for_drain,
+                                           .as_new_as_pod_watch = depth == rules::PodRead::before_start};
     if (depth != rules::PodRead::fresh) query.not_before = node().version;
     subscription_ =
         context_->workloads->read(query, reading_callbacks_.wrap([this](Result<informers::Workloads> answer) {
@@ -211,7 +226,8 @@ class NodeLogic {
     const rules::UpgradeRecord* record = before.annotations.upgrade_record();
     if (record == nullptr) return;
     if (state == UpgradeState::failed) context_->metrics.upgrade_failed(record->slot);
-    if (!rules::in_flight(state))
+    const bool given_up = state == UpgradeState::required || (record->first_driver && state == UpgradeState::none);
+    if (!rules::in_flight(state) && !given_up)
       context_->metrics.upgrade_finished(record->slot, record->mode == rules::UpgradeRecord::Mode::in_place);
   }
 

@@ -35,13 +35,6 @@ class OwnershipLogic {
     if (std::exchange(told_fresh_, false)) tell_freshness();
   }
 
-  void on(const DaemonSetIdle& message) {
-    const auto pool = pools_.find(message.change->name);
-    if (pool == pools_.end() || pool->second.change != message.change) return;
-    fleet_.set_writing(pool->first, false);
-    resolution_.request();
-  }
-
   void on(const DaemonSetRefused& message) {
     fleet_.set_refusal(message.change->name, message.change->write, message.cause);
     resolution_.request();
@@ -78,10 +71,10 @@ class OwnershipLogic {
     rules::FleetChanges changes = fleet_.resolve();
     rules::Dispatch dispatch = dispatcher_.dispatch(changes, fleet_, /*after_gap=*/!told_fresh_);
     update_drivers(changes);
-    // An upgrade actor must expect a node before that node reports, and before a DaemonSet asks about restarts.
+    // An upgrade actor must expect a node before that node reports.
     update_groups(dispatch);
     update_nodes(changes, dispatch);
-    update_pools(changes, dispatch.moved);
+    update_pools(changes);
     if (!std::exchange(told_fresh_, true)) tell_freshness();
     resolved_before_ = true;
     export_figures(!changes.pools.empty() || !changes.pools_gone.empty());
@@ -138,7 +131,7 @@ class OwnershipLogic {
       tell(nodes_.at(uid), ReportAgain{upgraders_, std::move(drivers)});
   }
 
-  void update_pools(const rules::FleetChanges& changes, const std::set<std::string>& moved_drivers) {
+  void update_pools(const rules::FleetChanges& changes) {
     const auto& gone = changes.pools_gone;
     for (const rules::DaemonSetChangePtr& change : changes.pools) {
       if (std::find(gone.begin(), gone.end(), change->name) == gone.end()) update_pool(change);
@@ -147,27 +140,18 @@ class OwnershipLogic {
       if (const auto pool = pools_.extract(name)) dismiss(pool.mapped().actor);
       tell(applier_, Withdraw{name});
     }
-    if (moved_drivers.empty()) return;
-    for (const auto& [name, pool] : pools_) {
-      if (moved_drivers.contains(pool.change->driver)) tell_pool(pool);
-    }
   }
 
   void update_pool(const rules::DaemonSetChangePtr& change) {
     Pool& pool = pools_[change->name];
     if (!pool.actor) pool.actor = spawn_daemon_set(context_, self_.handle());
     const rules::DaemonSetChangePtr before = std::exchange(pool.change, change);
-    if (change->write.changes_template) fleet_.set_writing(change->name, true);
-    tell_pool(pool);
+    if (change->write.removes_gate) fleet_.set_removing_gate(*change->live);
+    tell(pool.actor, PoolChanged{change});
     const auto& rendered = change->rendered;
     if (rendered == (before ? before->rendered : nullptr)) return;
     if (!rendered) return tell(applier_, Withdraw{change->name});
     tell(applier_, Apply{change->name, {.objects = {rendered, &rendered->managed_objects}}, pool.actor});
-  }
-
-  void tell_pool(const Pool& pool) const {
-    const auto upgrader = upgraders_->find(pool.change->driver);
-    tell(pool.actor, PoolChanged{pool.change, upgrader != upgraders_->end() ? upgrader->second : UpgradeAddress{}});
   }
 
   void export_figures(bool pools_changed) {

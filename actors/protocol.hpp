@@ -80,17 +80,16 @@ using PolicyActor = Accepts<PolicyChanged, PolicyStatusChanged, Resume>;
 
 // To a DaemonSet actor.
 
-struct PoolChanged;
+/// The write that a pool's DaemonSet needs next.
+struct PoolChanged {
+  rules::DaemonSetChangePtr change;
+};
 /// From the applier, whenever the outcome for these objects changes.
 struct Applied {
   std::shared_ptr<const rules::Manifests> objects;
   rules::ApplyOutcome outcome;
 };
-/// The answer to AwaitRestarts.
-struct RestartsDone {
-  std::uint64_t question = 0;
-};
-using DaemonSetActor = Accepts<PoolChanged, Applied, RestartsDone, Resume>;
+using DaemonSetActor = Accepts<PoolChanged, Applied, Resume>;
 
 // To an upgrade actor.
 
@@ -115,18 +114,11 @@ struct NodeLeft {
   PlacedDriver driver;
   rules::NodeEpoch node;
 };
-/// Asks to be told once no restart in place of this driver is between its old pod and its new one.
-struct AwaitRestarts {
-  PlacedDriver driver;
-  std::uint64_t question = 0;
-  DaemonSetActor sender;
-};
 /// From a policy actor: the server has this status.
 struct PolicyStatusStored {
   rules::ObjectPtr policy;
 };
-using UpgradeActor =
-    Accepts<GroupChanged, Report, NodeLeft, AwaitRestarts, PolicyStatusStored, Freshness, Ping, Resume>;
+using UpgradeActor = Accepts<GroupChanged, Report, NodeLeft, PolicyStatusStored, Freshness, Ping, Resume>;
 
 struct UpgradeAddress {
   UpgradeActor actor;
@@ -134,7 +126,7 @@ struct UpgradeAddress {
 };
 using UpgradeAddresses = std::map<std::string, UpgradeAddress>;  // by driver id
 
-// The messages to node and DaemonSet actors that name upgrade actors.
+// The messages to node actors that name upgrade actors.
 
 /// A node, its pods and its assignment. It must report to every driver in `expected_by`.
 struct NodeChanged {
@@ -147,12 +139,6 @@ struct ReportAgain {
   std::shared_ptr<const UpgradeAddresses> upgraders;
   std::vector<std::string> expected_by;
 };
-/// The write that a pool's DaemonSet needs next.
-struct PoolChanged {
-  rules::DaemonSetChangePtr change;
-  UpgradeAddress upgrader;  // of its driver; the actor is null if it has none
-};
-
 // To the applier.
 
 /// Keeps the set's objects as they are given, in place of any earlier set of this name.
@@ -174,10 +160,6 @@ using ApplierActor = Accepts<Apply, Withdraw, Updates, KindFreshness, Ping, Resu
 
 // To the ownership actor.
 
-/// No write of this DaemonSet's template is under way, and the change shows the outcome of the last.
-struct DaemonSetIdle {
-  rules::DaemonSetChangePtr change;
-};
 /// The server refused the change's write.
 struct DaemonSetRefused {
   rules::DaemonSetChangePtr change;
@@ -198,7 +180,7 @@ struct RollBack {
   rules::SpecHash spec_hash;
 };
 using OwnershipActor =
-    Accepts<Updates, Freshness, DaemonSetIdle, DaemonSetRefused, RefusalExpired, DriverReady, RollBack, Ping, Resume>;
+    Accepts<Updates, Freshness, DaemonSetRefused, RefusalExpired, DriverReady, RollBack, Ping, Resume>;
 
 }  // namespace gpufleet::actors
 
@@ -215,11 +197,9 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::Progressed)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::PolicyChanged)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::PolicyStatusChanged)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::Applied)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::RestartsDone)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::GroupChanged)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::Report)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::NodeLeft)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::AwaitRestarts)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::PolicyStatusStored)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::NodeChanged)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::ReportAgain)
@@ -227,7 +207,6 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::PoolChanged)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::Apply)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::Withdraw)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::KindFreshness)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::DaemonSetIdle)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::DaemonSetRefused)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::RefusalExpired)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(gpufleet::actors::DriverReady)

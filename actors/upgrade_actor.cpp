@@ -52,10 +52,6 @@ class UpgradeLogic {
     group_.forget(message.driver.id, message.node);
   }
 
-  void on(AwaitRestarts message) {
-    if (DriverLink* link = news_for(message.driver)) link->awaiting_restarts.push_back(std::move(message));
-  }
-
   void on(const PolicyStatusStored& message) {
     policies_.status_stored(*message.policy);
     decision_.request();
@@ -81,7 +77,6 @@ class UpgradeLogic {
     rules::DriverViewPtr view;
     DriverActor status;
     std::unordered_map<std::string, NodeActor> nodes;  // by UID
-    std::vector<AwaitRestarts> awaiting_restarts;
     admission::QueueAnnouncer announcer;
     kube::Timer announcement;
     rules::Progress published;
@@ -134,10 +129,6 @@ class UpgradeLogic {
     const admission::DriverState& driver = group_.drivers().at(link.driver.id);
     const rules::UpgradeBudget& budget = driver.budget;
     if (!budget.complete()) return false;
-    if (budget.restarts_have_their_pods()) {
-      for (const AwaitRestarts& asked : std::exchange(link.awaiting_restarts, {}))
-        tell(asked.sender, RestartsDone{asked.question});
-    }
     const auto reason = budget.queue().empty() ? "" : admission::queue_reason(driver, group_.last_admission());
     if (reason) {
       for (auto& notice : link.announcer.announce(driver, *reason, context_->now())) {

@@ -42,6 +42,17 @@ rules::Labels node_labels(LabelEntries entries) {
   return rules::Labels(std::move(own), share_labels(std::move(entries)));
 }
 
+std::vector<rules::Taint> node_taints(const View& spec) {
+  std::vector<rules::Taint> taints;
+  spec["taints"].each_item([&](const View& entry) {
+    const auto effect = entry["effect"].text();
+    rules::Taint taint{std::string(entry["key"].text()), std::string(entry["value"].text()), effect == "NoExecute"};
+    if (effect == taint.effect() && !tolerates(rules::daemon_set_tolerations(), taint))
+      taints.push_back(std::move(taint));
+  });
+  return taints;
+}
+
 Json kept_metadata(const View& metadata) {
   Json kept = Json::object();
   metadata.each_member([&](std::string_view key, const View& value) {
@@ -123,6 +134,8 @@ Result<std::shared_ptr<rules::Node>> node_from(const View& object) {
   node->unschedulable = object["spec"]["unschedulable"].flag();
   node->ready = has_ready_condition(status);
   node->runtime = runtime.substr(0, runtime.find(':'));
+  node->taints = node_taints(object["spec"]);
+  node->deleting = !metadata["deletionTimestamp"].is_null();
   return node;
 }
 

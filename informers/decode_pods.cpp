@@ -56,6 +56,7 @@ void read_pod_spec(const View& spec, rules::Pod& pod) {
   pod.node = spec["nodeName"].text();
   pod.scheduled = !pod.node.empty();
   if (!pod.scheduled) pod.node = node_in_affinity(spec);
+  spec["schedulingGates"].each_item([&](const View& gate) { pod.scheduling_gates.emplace_back(gate["name"].text()); });
   spec["containers"].each_item([&](const View& container) {
     if (pod.image.empty()) pod.image = container["image"].text();
   });
@@ -82,16 +83,22 @@ void read_pod_status(const View& status, rules::Pod& pod) {
   status["containerStatuses"].each_item(read_container);
 }
 
-bool asks_for_gpu(const View& spec) {
-  bool found = false;
-  const auto check = [&](std::string_view resource, const View& /*amount*/) {
-    found = found || resource.starts_with("nvidia.com/gpu") || resource.starts_with("nvidia.com/mig-");
+void read_resources(const View& spec, rules::Workload& pod) {
+  const auto note = [&](std::string_view resource, const View& /*amount*/) {
+    pod.uses_nvidia_device |= resource.starts_with("nvidia.com/");
+    pod.uses_gpu |= resource.starts_with("nvidia.com/gpu") || resource.starts_with("nvidia.com/mig-");
   };
   each_container(spec, [&](const View& container) {
-    container["resources"]["limits"].each_member(check);
-    container["resources"]["requests"].each_member(check);
+    container["resources"]["limits"].each_member(note);
+    container["resources"]["requests"].each_member(note);
   });
-  return found;
+}
+
+/// Its node affinity says nothing here, as the DaemonSet controller replaces that by the node's name.
+std::vector<std::string> selected_keys(const View& spec) {
+  std::vector<std::string> keys;
+  spec["nodeSelector"].each_member([&](std::string_view key, const View& /*value*/) { keys.emplace_back(key); });
+  return keys;
 }
 
 std::vector<std::string> claim_names(const View& spec, const View& status) {
@@ -152,13 +159,14 @@ Result<rules::Workload> workload_from(const View& object) {
   workload.phase = pod_phase(status);
   workload.ready = workload.phase == rules::Phase::running && has_ready_condition(status);
   workload.deleting = !metadata["deletionTimestamp"].is_null();
-  workload.uses_gpu = asks_for_gpu(spec);
+  read_resources(spec, workload);
   workload.claims = claim_names(spec, status);
   workload.mirror = !metadata["annotations"]["kubernetes.io/config.mirror"].is_null();
   spec["volumes"].each_item([&](const View& volume) { workload.empty_dir |= !volume["emptyDir"].is_null(); });
   const View owner = controlling_owner(metadata);
   workload.controller_kind = owner["kind"].text();
   workload.controller_name = owner["name"].text();
+  if (is_daemon_set_owner(owner)) workload.selected_keys = selected_keys(spec);
   if (workload.controller_kind == "DaemonSet" && !is_daemon_set_owner(owner)) {
     workload.controller_kind += "." + std::string(owner["apiVersion"].text());
   }

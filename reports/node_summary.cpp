@@ -75,10 +75,15 @@ std::string cause_of(const NodeFacts& facts) {
   const PoolViewPtr& pool = facts.assignment.pool;
   if ((need != Need::outdated && need != Need::move) || !pool || !pool->target) return std::string(describe(need));
   if (can_restart_in_place(facts)) return "the driver's digest is the same";
+  const auto loaded = loaded_driver(facts);
+  if (!loaded) return "it has never had a working driver";
+  if (loaded->digest.empty()) return "the running driver has no digest";
+  if (loaded->digest != pool->target->facts.digest) return "the driver's digest changes";
   const PodPtr pod = driver_pod(facts);
-  if (pod->digest.empty()) return "the running driver has no digest";
-  if (pod->digest != pool->target->facts.digest) return "the driver's digest changes";
-  if (!pod->keeps_modules || !pool->target->facts.keeps_modules) return "this driver cannot keep its modules loaded";
+  if ((pod && !pod->keeps_modules) || !pool->target->facts.keeps_modules)
+    return "this driver cannot keep its modules loaded";
+  if (!facts.assignment.driver->limits.restart_in_place) return "a RolloutPolicy has restartInPlace: Never";
+  if (!asks_for_upgrade(*facts.node)) return "its driver pod has never been ready";
   return std::string(describe(Need::requested));
 }
 

@@ -20,9 +20,11 @@ class Writer {
   /// than `latest`. It must not destroy the writer.
   using Done = std::function<void(const std::optional<ApiError>& error, const Ptr& answer)>;
 
+  using Decode = std::function<Result<Ptr>(std::string_view json)>;
+
   struct Options {
     /// Runs on the transport's thread, so that thousands of large answers need not wait in mailboxes.
-    std::function<Result<Ptr>(std::string_view json)> decode;
+    Decode decode;
     /// Called after each `Done`, and when a back-off ends.
     std::function<void()> changed;
     /// If set, an answer about another object of the same name counts as not_found.
@@ -53,18 +55,12 @@ class Writer {
 
   /// After a failure it backs off, unless `done` calls `end_backoff`.
   void send(Request request, Lane lane, Done done) {
-    check(!busy_, "an object has one request in flight");
-    auto deliver = callbacks_.wrap([this, done = std::move(done)](std::optional<ApiError> error, const Ptr& answer) {
-      finish(done, std::move(error), answer);
-    });
-    auto decode = request.method == "DELETE" ? nullptr : options_.decode;
-    gateway_.send(std::move(request), lane, [deliver, decode](const Response& response) {
-      if (!response.ok()) return deliver(error_of(response), Ptr());
-      const Result<Ptr> answer = decode ? decode(response.body) : Ptr();
-      if (!answer) return deliver(ApiError{ApiError::Kind::server_fault, answer.error().message()}, Ptr());
-      deliver(std::nullopt, *answer);
-    });
-    busy_ = true;
+    const bool deletes = request.method == "DELETE";
+    start(std::move(request), lane, deletes ? nullptr : options_.decode, std::move(done));
+  }
+  /// For a request that takes its turn with this object's, such as one about a Node's pod. Its answer is not read.
+  void send_about_another(Request request, Lane lane, Done done) {
+    start(std::move(request), lane, nullptr, std::move(done));
   }
 
   void back_off() { pause_.set_in(backoff.after(++failures_, transport_.jitter())); }
@@ -76,6 +72,20 @@ class Writer {
 
  private:
   static constexpr Backoff backoff{std::chrono::milliseconds(500), std::chrono::seconds(30)};
+
+  void start(Request request, Lane lane, const Decode& decode, Done done) {
+    check(!busy_, "an object has one request in flight");
+    auto deliver = callbacks_.wrap([this, done = std::move(done)](std::optional<ApiError> error, const Ptr& answer) {
+      finish(done, std::move(error), answer);
+    });
+    gateway_.send(std::move(request), lane, [deliver, decode](const Response& response) {
+      if (!response.ok()) return deliver(error_of(response), Ptr());
+      const Result<Ptr> answer = decode ? decode(response.body) : Ptr();
+      if (!answer) return deliver(ApiError{ApiError::Kind::server_fault, answer.error().message()}, Ptr());
+      deliver(std::nullopt, *answer);
+    });
+    busy_ = true;
+  }
 
   void finish(const Done& done, std::optional<ApiError> error, const Ptr& answer) {
     busy_ = false;

@@ -14,6 +14,8 @@ Disruption disruption_of(std::vector<WorkloadPtr> workloads, const UpgradePolicy
   if (policy.wait_timeout == Duration{}) {
     for (const WorkloadPtr& job : awaited) std::erase(workloads, job);
   }
+  if (std::string obstacle = why_gpus_cannot_be_freed(workloads); !obstacle.empty())
+    return {awaited, {}, std::move(obstacle)};
   Clearance clearance = clearance_in(UpgradeState::pod_deletion, workloads, policy);
   if (!clearance.refusal.empty() && drain_follows(UpgradeState::pod_deletion, policy)) {
     clearance = clearance_in(UpgradeState::drain, workloads, policy);

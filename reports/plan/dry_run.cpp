@@ -4,6 +4,7 @@
 
 #include "base/fingerprint.hpp"
 #include "rules/model/names.hpp"
+#include "rules/pools/scheduling_gate.hpp"
 #include "rules/upgrade/node_step.hpp"
 
 namespace gpufleet::reports {
@@ -118,9 +119,8 @@ class FakeControlPlane {
     Json& pod_template = set.body["spec"]["template"];
     if (auto known = known_template(set.uid, pod_template)) {
       pod_template = std::move(*known);
-    } else {
-      add_revision(set);
     }
+    add_revision(set);
     set.body["metadata"]["uid"] = set.uid;
     set.body["metadata"]["generation"] = set.generation;
     set.body["status"]["observedGeneration"] = set.generation;
@@ -131,14 +131,14 @@ class FakeControlPlane {
   std::optional<Json> known_template(const std::string& set_uid, const Json& wanted) const {
     const auto bare = [](Json pod_template) {
       pod_template["spec"].erase("nodeSelector");
-      return without_defaults(pod_template);
+      return without_defaults(with_scheduling_gate(std::move(pod_template), false));
     };
     std::optional<Json> known;
     for (const auto& [key, object] : snapshot_.objects()) {
       if (key.first != kube::controller_revisions) continue;
-      const ControllerRevision revision(*object);
+      const ControllerRevision revision(object);
       if (revision.daemon_set_uid != set_uid || bare(revision.pod_template) != bare(wanted)) continue;
-      known = revision.pod_template;
+      known = with_scheduling_gate(revision.pod_template, has_scheduling_gate(wanted));
       (*known)["spec"]["nodeSelector"] = at(wanted, {"spec", "nodeSelector"});
       if (*known == revision.pod_template) return known;
     }

@@ -9,6 +9,7 @@
 #include "reports/warnings.hpp"
 #include "rules/model/names.hpp"
 #include "rules/rollout/policy.hpp"
+#include "rules/upgrade/gpu_workloads.hpp"
 #include "rules/upgrade/need.hpp"
 #include "rules/upgrade/node_step.hpp"
 
@@ -115,7 +116,7 @@ std::vector<PlannedNode> planned_nodes(const ClusterSnapshot& snapshot, const Cl
     node.held_by = why_held(facts, forecast, now);
     const bool unloads_driver = node.action == NodeAction::upgrade || node.action == NodeAction::remove;
     if (unloads_driver && node.held_by.empty() && facts.assignment.driver) {
-      node.disruption = disruption_of(by_node[name], facts.assignment.driver->policy);
+      node.disruption = disruption_of(as_on_node(by_node[name], facts.assignment), facts.assignment.driver->policy);
     }
     nodes.push_back(std::move(node));
   }
@@ -126,6 +127,23 @@ std::vector<WorkloadPtr> all_evicted(const std::vector<PlannedNode>& nodes) {
   std::vector<WorkloadPtr> evicted;
   for (const PlannedNode& node : nodes) append_all(evicted, node.disruption.evicted);
   return evicted;
+}
+
+/// Fabric Manager stops with the driver container, which by default aborts CUDA jobs where NVSwitches join A100 GPUs.
+std::vector<std::string> nvswitch_notes(const ClusterSnapshot& snapshot, const std::vector<PlannedNode>& nodes) {
+  std::vector<std::string> names;
+  for (const PlannedNode& node : nodes) {
+    const Labels& labels = snapshot.nodes().at(node.name).node->labels;
+    const bool may_have_nvswitch = labels.is_true("feature.node.kubernetes.io/pci-0680_10de.present") ||
+                                   labels.get("nvidia.com/gpu.product").find("SXM") != std::string_view::npos;
+    if (node.action == NodeAction::restart_in_place && may_have_nvswitch) names.push_back(node.name);
+  }
+  if (names.empty()) return {};
+  return {
+      fmt::format("{} would restart in place and may have NVSwitches. That stops Fabric Manager, which can abort CUDA "
+                  "jobs; a RolloutPolicy with restartInPlace: Never evicts them first",
+                  names.size() == 1 ? "node " + names.front()
+                                    : fmt::format("node {} and {} more", names.front(), names.size() - 1))};
 }
 
 PlanSummary summary_of(const std::vector<PlannedNode>& nodes) {
@@ -164,6 +182,7 @@ Result<PlanReport> make_plan(ClusterSnapshot& snapshot, const std::vector<Object
 
   BatchForecast forecast = forecast_batches(snapshot, read->workloads, now);
   plan.nodes = planned_nodes(snapshot, before, read->workloads, forecast, now);
+  append_all(plan.notes, nvswitch_notes(snapshot, plan.nodes));
   plan.batches = std::move(forecast.batches);
   plan.pdbs = pdbs_in_the_way(read->pdbs, all_evicted(plan.nodes));
   plan.summary = summary_of(plan.nodes);

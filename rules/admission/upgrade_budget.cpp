@@ -18,7 +18,6 @@ void UpgradeBudget::count(const Entry& entry, int sign) {
   add(counts_.waiting, entry.waits());
   add(counts_.slots_used, entry.uses_slot());
   add(counts_.unavailable, entry.unavailable());
-  add(awaiting_in_place_pods_, report.awaits_in_place_pod || (entry.granted && report.in_place));
   const bool due = entry.holds_slot() || report.wants_slot || report.state == UpgradeState::required;
   add(remaining_, report.member && report.expected && due);
   if (!report.blocking_pdb.empty()) add_to_count(refusing_pdbs_, report.blocking_pdb, sign);

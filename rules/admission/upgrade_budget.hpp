@@ -33,8 +33,6 @@ class UpgradeBudget {
 
   const DriverViewPtr& driver() const { return driver_; }
   bool complete() const { return driver_ && awaited_.empty(); }
-  /// Whether it is certain that no restart in place is between its old pod and its new one.
-  bool restarts_have_their_pods() const { return complete() && awaiting_in_place_pods_ == 0; }
   const NodeCounts& counts() const { return counts_; }
   /// The nodes that need an upgrade, or are in one.
   std::int64_t remaining() const { return remaining_; }
@@ -59,7 +57,6 @@ class UpgradeBudget {
   WaitingNodes queue_;
   NodeCounts counts_;
   std::int64_t remaining_ = 0;
-  std::int64_t awaiting_in_place_pods_ = 0;
   std::map<std::string, std::int64_t> refusing_pdbs_;
 };
 

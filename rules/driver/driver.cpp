@@ -92,7 +92,10 @@ Driver read_nvidia_driver(const ObjectPtr& object, const ClusterSettings& settin
   driver.node_selector = rendering::string_map(at(spec, {"nodeSelector"}));
   driver.has_node_affinity = !at(spec, {"nodeAffinity"}).empty();
   driver.selector_problem = selector_problem_of(*object);
-  driver.policy = read_upgrade_policy(at(spec, {"upgradePolicy"}), "spec.upgradePolicy", true, driver);
+  // Replacing a vGPU manager ends virtual machines, which nobody should get without asking for it.
+  const Json& policy = at(spec, {"upgradePolicy"});
+  const bool upgrades_by_default = policy.is_object() || text_at(spec, {"driverType"}) != "vgpu-host-manager";
+  driver.policy = read_upgrade_policy(policy, "spec.upgradePolicy", upgrades_by_default, driver);
   driver.spec = rendering::read_nvidia_driver_spec(settings, driver);
   return driver;
 }

@@ -31,11 +31,7 @@ DriverFindings findings_in_force(const ObjectPtr& source, const Driver& driver, 
   for (const Error& warning : driver.warnings) findings.warnings.push_back(warning.message());
   warn_of_node_affinity(findings, driver);
   const PoolsOfDriver& pools = serving.pools;
-  if (!pools.awaited_daemon_set.empty()) {
-    findings.waiting =
-        fmt::format("waiting for DaemonSet {}{}", pools.awaited_daemon_set,
-                    pools.digest_pending ? ", which changes only when no node is restarting in place" : "");
-  }
+  if (!pools.awaited_daemon_set.empty()) findings.waiting = "waiting for DaemonSet " + pools.awaited_daemon_set;
   if (!serving.conflict.empty())
     return concluded(std::move(findings), StatusState::not_ready, StatusReason::conflicting_node_selector,
                      serving.conflict);

@@ -11,7 +11,6 @@ namespace gpufleet::rules {
 struct PoolsOfDriver {
   std::string problem;             // why one cannot be rendered or written
   std::string awaited_daemon_set;  // one that has yet to take its template
-  bool digest_pending = false;     // of that one
   bool rolled_back = false;
 };
 

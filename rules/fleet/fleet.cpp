@@ -140,7 +140,8 @@ class Fleet::Stages {
   Nodes nodes_;
   Pools pools_;
   const NodesOfPools nodes_of_pools_{nodes_.pool_usage(), std::bind_front(&Nodes::all_run, &nodes_),
-                                     std::bind_front(&Nodes::pods_under_name, &nodes_)};
+                                     std::bind_front(&Nodes::pods_under_name, &nodes_),
+                                     std::bind_front(&Nodes::first_with_taint, &nodes_)};
   std::map<std::string, DriverFindings> findings_;  // as last returned, by UID
   FleetSummary summary_;
 };
@@ -162,8 +163,8 @@ void Fleet::roll_back(const std::string& driver, const SpecHash& spec_hash) {
   stages_->pools_.roll_back(driver, spec_hash);
 }
 
-void Fleet::set_writing(const std::string& pool, bool writing) {
-  stages_->pools_.set_writing(pool, writing);
+void Fleet::set_removing_gate(const Object& daemon_set) {
+  stages_->pools_.set_removing_gate(daemon_set);
 }
 
 void Fleet::set_refusal(const std::string& pool, const DaemonSetWrite& write, const std::string& cause) {

@@ -42,8 +42,9 @@ class Fleet {
 
   /// Returns the driver's DaemonSets to their last proven template, for as long as this is its spec hash.
   void roll_back(const std::string& driver, const SpecHash& spec_hash);
-  /// While a write of its template may be under way, a pool has no target.
-  void set_writing(const std::string& pool, bool writing);
+  /// A write that removes the gate from this generation of the DaemonSet may land at any time. So it is seen through,
+  /// and until then no node relies on that gate.
+  void set_removing_gate(const Object& daemon_set);
   /// The server refused this write. It is not asked for again until `forget_refusal`.
   void set_refusal(const std::string& pool, const DaemonSetWrite& write, const std::string& cause);
   void forget_refusal(const std::string& pool) { set_refusal(pool, {}, {}); }

@@ -41,6 +41,17 @@ class Counters {
   std::map<Key, Counter> counters_;
 };
 
+/// The second parts of the keys that have this first part.
+template <class First, class Second>
+std::vector<Second> counted_under(const Counters<std::pair<First, Second>>& counters, const First& first) {
+  std::vector<Second> found;
+  const auto& all = counters.all();
+  for (auto entry = all.lower_bound({first, Second{}}); entry != all.end() && entry->first.first == first; ++entry) {
+    found.push_back(entry->first.second);
+  }
+  return found;
+}
+
 /// For a plain map of counts: adds the step to that of `key`, and keeps no count of zero.
 template <class Map>
 void add_to_count(Map& counts, const typename Map::key_type& key, int step) {

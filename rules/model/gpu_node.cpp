@@ -26,6 +26,11 @@ std::string_view labelled_owner(const Labels& labels) {
   return owner.empty() ? labels.get(label::upstream_owner) : owner;
 }
 
+bool has_driver_pod(const std::vector<PodPtr>& pods) {
+  return std::any_of(pods.begin(), pods.end(),
+                     [](const PodPtr& pod) { return pod->role == Pod::Role::driver && pod->scheduled; });
+}
+
 PodPtr driver_pod(const std::vector<PodPtr>& pods, const std::string& wanted_daemon_set) {
   PodPtr chosen;
   for (const auto& pod : pods) {

@@ -44,9 +44,12 @@ inline constexpr const char* wait_started = "nvidia.com/gpu-driver-upgrade-wait-
 inline constexpr const char* validation_started = "nvidia.com/gpu-driver-upgrade-validation-start-time";
 
 // On nodes.
-inline constexpr const char* reason = "gpufleet.io/reason";      // why it waits or failed
-inline constexpr const char* upgrade = "gpufleet.io/upgrade";    // the UpgradeRecord of a node that holds a slot
-inline constexpr const char* retry = "gpufleet.io/retry";        // set by a person to make a failed node try again
+inline constexpr const char* reason = "gpufleet.io/reason";    // why it waits or failed
+inline constexpr const char* upgrade = "gpufleet.io/upgrade";  // the UpgradeRecord of a node that holds a slot
+inline constexpr const char* retry = "gpufleet.io/retry";      // set by a person to make a failed node try again
+inline constexpr const char* loaded = "gpufleet.io/loaded";    // its LoadedDriver
+/// "true" while GPU workloads keep the node's next driver from starting, although none is running.
+inline constexpr const char* gpus_in_use = "gpufleet.io/gpus-in-use";
 inline constexpr const char* platform = "gpufleet.io/platform";  // what its pool serves; on DaemonSets too
 
 // On DaemonSets. rules/pools/annotations.hpp has their formats.
@@ -62,6 +65,8 @@ inline constexpr const char* driver_uid = "gpufleet.io/driver-uid";    // the dr
 namespace gpufleet::rules {
 
 inline constexpr const char* validator_app = "nvidia-operator-validator";
+/// Holds a DaemonSet's new pods until their nodes' actors let them start.
+inline constexpr const char* scheduling_gate = "gpufleet.io/upgrade";
 inline constexpr const char* digest_variable = "DRIVER_CONFIG_DIGEST";
 /// Stands for the ClusterPolicy's own driver wherever drivers are named. No object name has capitals.
 inline constexpr const char* cluster_policy_driver = "ClusterPolicy";

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "rules/model/labels.hpp"
+#include "rules/model/taint.hpp"
 #include "rules/model/upgrade_record.hpp"
 #include "rules/model/upgrade_state.hpp"
 
@@ -29,7 +30,9 @@ struct Node {
   NodeAnnotations annotations;
   bool unschedulable = false;
   bool ready = false;
-  std::string runtime;  // "containerd", "cri-o", ...: containerRuntimeVersion up to its colon
+  std::string runtime;        // "containerd", "cri-o", ...: containerRuntimeVersion up to its colon
+  std::vector<Taint> taints;  // but for those that every DaemonSet tolerates
+  bool deleting = false;
 
   UpgradeState upgrade_state() const;
   bool operator==(const Node&) const = default;

@@ -29,6 +29,7 @@ struct Pod {
   bool deleting = false;
   int restarts = 0;     // the most of any container that is not ready, init containers included
   std::string trouble;  // such a container's waiting reason, if it is an error such as ImagePullBackOff
+  std::vector<std::string> scheduling_gates;
   bool operator==(const Pod&) const = default;
 };
 
@@ -49,6 +50,9 @@ struct Workload {
   std::string controller_kind;  // empty if it has no controller; "DaemonSet" only for apps/v1
   std::string controller_name;
   bool daemon_set_missing = false;
+  bool uses_nvidia_device = false;         // any nvidia.com/ resource, such as a virtual machine's vGPU
+  std::vector<std::string> selected_keys;  // of a DaemonSet's pod: the node labels that it needs
+  bool paused_by_manager = false;          // the driver manager ends it by changing one of those
   bool operator==(const Workload&) const = default;
 };
 

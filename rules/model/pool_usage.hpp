@@ -4,6 +4,7 @@
 
 #include "rules/model/counters.hpp"
 #include "rules/model/pool_directory.hpp"
+#include "rules/model/taint.hpp"
 
 namespace gpufleet::rules {
 
@@ -23,6 +24,10 @@ struct PoolUsage {
   Counters<std::string> labelled_nodes;    // by pool label
   Counters<std::string> driver_pods;       // by the name of their DaemonSet
   Counters<Orphan> orphans;
+  /// The revisions that are loaded on the nodes to which a pool may not give another unasked.
+  Counters<std::pair<PoolId, RevisionHash>> kept_revisions;
+  /// The NoExecute taints of the nodes with a driver pod, by the name of the DaemonSet that has or would adopt it.
+  Counters<std::pair<std::string, Taint>> taints_under_pods;
   Counter nodes_labelled_with_owner;  // with the NVIDIADriver that they are routed to
 };
 

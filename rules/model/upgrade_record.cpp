@@ -17,19 +17,24 @@ std::optional<UpgradeRecord> UpgradeRecord::parse(std::string_view stored) {
   const Json json = Json::parse(stored, nullptr, false);
   const auto since = parse_time(text_at(json, {"since"}));
   if (!since) return std::nullopt;
-  return UpgradeRecord{
-      .slot = text_at(json, {"slot"}),
-      .mode = mode_names.parse(text_at(json, {"mode"}), UpgradeRecord::Mode::requested),
-      .owner = text_at(json, {"owner"}),
-      .pool = text_at(json, {"pool"}),
-      .since = *since,
-      .attempt = TemplateHash(text_at(json, {"attempt"})),
-      .spec_hash = SpecHash(text_at(json, {"revision"})),
-      .digest = Digest(text_at(json, {"digest"})),
-      .replacing = text_at(json, {"replacing"}),
-      .held = flag_at(json, {"held"}),
-      .failure = failure_names.parse(text_at(json, {"failure"}), UpgradeRecord::Failure::none),
-      .failed_evictions = static_cast<int>(std::clamp<std::int64_t>(number_at(json, {"failedEvictions"}), 0, 1000))};
+  const auto count = [&](const char* key) {
+    return static_cast<int>(std::clamp<std::int64_t>(number_at(json, {key}), 0, 1000));
+  };
+  return UpgradeRecord{.slot = text_at(json, {"slot"}),
+                       .mode = mode_names.parse(text_at(json, {"mode"}), UpgradeRecord::Mode::requested),
+                       .owner = text_at(json, {"owner"}),
+                       .pool = text_at(json, {"pool"}),
+                       .since = *since,
+                       .attempt = TemplateHash(text_at(json, {"attempt"})),
+                       .spec_hash = SpecHash(text_at(json, {"revision"})),
+                       .digest = Digest(text_at(json, {"digest"})),
+                       .replacing = text_at(json, {"replacing"}),
+                       .held = flag_at(json, {"held"}),
+                       .failure = failure_names.parse(text_at(json, {"failure"}), UpgradeRecord::Failure::none),
+                       .failed_evictions = count("failedEvictions"),
+                       .late_workloads = count("lateWorkloads"),
+                       .in_place_failed = flag_at(json, {"inPlaceFailed"}),
+                       .first_driver = flag_at(json, {"firstDriver"})};
 }
 
 std::string UpgradeRecord::text() const {
@@ -48,6 +53,9 @@ std::string UpgradeRecord::text() const {
   put("failure", failure_names[failure]);
   if (held) json["held"] = true;
   if (failed_evictions > 0) json["failedEvictions"] = failed_evictions;
+  if (late_workloads > 0) json["lateWorkloads"] = late_workloads;
+  if (in_place_failed) json["inPlaceFailed"] = true;
+  if (first_driver) json["firstDriver"] = true;
   return to_text(json);
 }
 

@@ -25,6 +25,9 @@ struct UpgradeRecord {
   bool held = false;      // it waits to learn what it needs; no pod is evicted and no timeout runs
   Failure failure = Failure::none;
   int failed_evictions = 0;
+  int late_workloads = 0;        // how often a GPU pod was found after the node had been cleared
+  bool in_place_failed = false;  // so it does not restart in place again in this slot
+  bool first_driver = false;     // the node had never had a working driver when it was admitted
 
   /// Unset if the text is no record.
   static std::optional<UpgradeRecord> parse(std::string_view stored);

@@ -17,6 +17,7 @@ struct RolloutLimits {
   Duration restart_timeout = std::chrono::minutes(30);
   Duration validation_timeout = std::chrono::minutes(10);
   std::vector<Selector> validation;  // each must match a ready pod on the node before the uncordon
+  bool restart_in_place = true;
   bool operator==(const RolloutLimits&) const = default;
 };
 
@@ -41,15 +42,18 @@ struct TemplateFacts {
   Digest digest;
   std::string image;
   bool keeps_modules = true;
+  Tolerations tolerations;
+  std::string eviction_label;  // a further node label that its driver manager pauses
   bool operator==(const TemplateFacts&) const = default;
 };
 
 /// What a DaemonSet would start now.
 struct Target {
   TemplateFacts facts;
-  std::set<RevisionHash> current;   // revision hashes that differ from it in the node selector at most
+  std::set<RevisionHash> current;   // revision hashes that differ from it in the node selector and the gate at most
   std::set<RevisionHash> outdated;  // the other known ones
-  std::int64_t template_generation = 0;
+  std::int64_t template_generation = 0;         // zero while a ControllerRevision may be missing from those
+  std::map<RevisionHash, ObjectPtr> revisions;  // the outdated ControllerRevisions, from which a pod can be made again
   bool operator==(const Target&) const = default;
 };
 
@@ -64,7 +68,6 @@ struct PoolView {
   bool selects_on_pool = false;  // false for one that upstream made, until its selector is replaced
   bool being_orphaned = false;   // the ClusterPolicy's, on the way to NVIDIADriver mode
   std::optional<Target> target;  // unset while the DaemonSet is missing, changing or not yet observed
-  bool digest_pending = false;   // a template with another digest waits for restarts in place to get their pods
   bool rolled_back = false;      // from its driver's present spec
   std::string problem;           // why it cannot be rendered or written
   bool operator==(const PoolView&) const = default;
@@ -88,6 +91,7 @@ struct Assignment {
   bool moves_frozen = false;   // ownership is in conflict somewhere
   bool owner_frozen = false;   // and this node's owner labels may not be written
   bool has_validator = false;  // a validator DaemonSet selects it
+  PoolViewPtr former;          // another pool than `pool`, whose DaemonSet still selects it
   bool operator==(const Assignment&) const = default;
 };
 

@@ -9,10 +9,6 @@
 namespace gpufleet::rules {
 namespace {
 
-bool is_scheduled_driver(const PodPtr& pod) {
-  return pod->role == Pod::Role::driver && pod->scheduled;
-}
-
 /// Feature labels vanish for a while when Node Feature Discovery restarts. That must not take a driver away.
 bool features_are_missing(const NodeTraits& traits, const std::vector<PodPtr>& pods) {
   if (traits.has_gpu_feature && traits.has_system_labels) return false;
@@ -21,7 +17,7 @@ bool features_are_missing(const NodeTraits& traits, const std::vector<PodPtr>& p
   if (!traits.has_system_labels) return has_driver_pod(pods) || !traits.pool_label.empty();
   // Only the GPU's label is gone. That is believed unless the driver works.
   return std::any_of(pods.begin(), pods.end(),
-                     [](const PodPtr& pod) { return is_scheduled_driver(pod) && pod->ready; });
+                     [](const PodPtr& pod) { return pod->role == Pod::Role::driver && pod->ready; });
 }
 
 }  // namespace
@@ -48,10 +44,6 @@ Classification classify(const NodeFacts& node, const NodeTraits& traits, const C
   if (!traits.has_gpu_feature && !features_missing) return {};
   const Labels& labels = node.node->labels;
   return {claims.claim(labels), operands_of(labels, settings), features_missing};
-}
-
-bool has_driver_pod(const std::vector<PodPtr>& pods) {
-  return std::any_of(pods.begin(), pods.end(), is_scheduled_driver);
 }
 
 }  // namespace gpufleet::rules

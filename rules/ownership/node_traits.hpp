@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "rules/model/gpu_node.hpp"
 #include "rules/model/views.hpp"
 #include "rules/ownership/claims.hpp"
 
@@ -38,8 +39,5 @@ struct Classification {
 
 Classification classify(const NodeFacts& node, const NodeTraits& traits, const ClusterSettings& settings,
                         const Claims& claims);
-
-/// Whether one has been scheduled to the node.
-bool has_driver_pod(const std::vector<PodPtr>& pods);
 
 }  // namespace gpufleet::rules

@@ -29,7 +29,14 @@ Assignment assignment_of(const Route& route, Operands operands, bool has_validat
           .slot_owner = view_of_driver(route.slot_owner),
           .moves_frozen = inputs.frozen(),
           .owner_frozen = route.owner_frozen,
-          .has_validator = has_validator};
+          .has_validator = has_validator,
+          .former = view_of_pool(route.former)};
+}
+
+/// The DaemonSet that would delete this running driver pod if it did not tolerate the node, or null.
+const std::string* daemon_set_over(const Pod& pod) {
+  if (pod.role != Pod::Role::driver || !pod.scheduled || pod.deleting) return nullptr;
+  return pod.daemon_set.empty() ? &pod.app : &pod.daemon_set;
 }
 
 }  // namespace
@@ -90,6 +97,12 @@ void Nodes::count_labels_and_pods(const Entry& entry, int step) {
   if (const NodePtr& node = entry.facts.node) {
     if (!traits.pool_label.empty()) recount_.pool_usage |= usage_.labelled_nodes.add(traits.pool_label, step);
     if ((traits.has_gpu_feature || traits.was_gpu) && !node->runtime.empty()) runtimes_.add(node->runtime, step);
+    for (const Taint& taint : node->taints) {
+      for (const PodPtr& pod : entry.facts.pods) {
+        const std::string* daemon_set = taint.no_execute ? daemon_set_over(*pod) : nullptr;
+        if (daemon_set != nullptr) recount_.pool_usage |= usage_.taints_under_pods.add({*daemon_set, taint}, step);
+      }
+    }
   }
   for (const PodPtr& pod : entry.facts.pods) {
     if (pod->role != Pod::Role::driver) continue;
@@ -108,6 +121,10 @@ void Nodes::count_route(const CountedAs& counted_as, int step) {
   if (counted_as.labelled_with_owner) recount_.pool_usage |= usage_.nodes_labelled_with_owner.add(step);
   if (counted_as.gpu) recount_.gpu_nodes |= gpu_nodes_.add(step);
   if (counted_as.has_feature_labels) recount_.gpu_nodes |= nodes_with_features_.add(step);
+  for (const auto& pool : {counted_as.routed_to, counted_as.former_pool}) {
+    if (!pool || !counted_as.kept_revision) continue;
+    recount_.pool_usage |= usage_.kept_revisions.add({*pool, *counted_as.kept_revision}, step);
+  }
   if (counted_as.unowned) unowned_nodes_.add(step);
 }
 
@@ -138,13 +155,20 @@ Nodes::Recount Nodes::route(Scope scope, const RoutingInputs& inputs, const AskP
     entry.route = choose_route(node, owner, request ? &ask_pools(*request) : nullptr, inputs);
 
     const Route& chosen = entry.route;
+    if (entry.changed) {
+      const auto loaded = loaded_driver(*entry.facts.node, entry.facts.pods);
+      entry.loaded_revision = loaded ? std::optional(loaded->revision) : std::nullopt;
+    }
+    const bool keeps_revision = (chosen.pool || chosen.former) && keeps_its_revision(node, chosen, inputs.drivers);
     recount(entry, {.routed_to = chosen.pool ? chosen.pool : chosen.standby_pool,
                     .awaits_labels_of = awaited_labels(node, chosen, inputs.pools),
                     .gpu = entry.kind.is_gpu(),
                     .unowned = entry.kind.is_gpu() && inputs.mode == Mode::nvidia_driver && !chosen.owned,
                     .labelled_with_owner =
                         chosen.owned && entry.traits.owner_label == inputs.drivers[*chosen.driver].driver.id,
-                    .has_feature_labels = entry.traits.has_system_labels || entry.traits.has_gpu_feature});
+                    .has_feature_labels = entry.traits.has_system_labels || entry.traits.has_gpu_feature,
+                    .kept_revision = keeps_revision ? entry.loaded_revision : std::nullopt,
+                    .former_pool = chosen.former});
   });
   check(unowned_nodes_.count() <= gpu_nodes_.count(), "only GPU nodes count as unowned");
   return std::exchange(recount_, {});
@@ -214,6 +238,17 @@ bool Nodes::all_run(const Target& target, PoolId pool, const std::string& daemon
     works_somewhere |= works;
   }
   return works_somewhere;
+}
+
+std::string Nodes::first_with_taint(const std::string& daemon_set, const Taint& taint) const {
+  for (const auto& [name, entry] : entries_) {
+    const NodePtr& node = entry.facts.node;
+    if (!node || std::find(node->taints.begin(), node->taints.end(), taint) == node->taints.end()) continue;
+    for (const PodPtr& pod : entry.facts.pods) {
+      if (const std::string* over = daemon_set_over(*pod); over != nullptr && *over == daemon_set) return name;
+    }
+  }
+  return "";
 }
 
 std::vector<takeover::PodUnderName> Nodes::pods_under_name(const std::string& daemon_set) const {

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "rules/driver/findings.hpp"
+#include "rules/model/loaded_driver.hpp"
 #include "rules/model/pool_usage.hpp"
 #include "rules/operands/validator.hpp"
 #include "rules/ownership/assigned_node.hpp"
@@ -50,6 +51,8 @@ class Nodes {
   /// Whether the pool's nodes have proven the template: it works on one, and none runs another or has failed on it.
   bool all_run(const Target& target, PoolId pool, const std::string& daemon_set) const;
   std::vector<takeover::PodUnderName> pods_under_name(const std::string& daemon_set) const;
+  /// The first node by name that counts under this key of PoolUsage::taints_under_pods.
+  std::string first_with_taint(const std::string& daemon_set, const Taint& taint) const;
 
  private:
   /// What one node's route adds to the counts.
@@ -60,12 +63,15 @@ class Nodes {
     bool unowned = false;
     bool labelled_with_owner = false;
     bool has_feature_labels = false;
+    std::optional<RevisionHash> kept_revision;  // in the pool that it is routed to, and in its former one
+    std::optional<PoolId> former_pool;
     bool operator==(const CountedAs&) const = default;
   };
 
   struct Entry {
     NodeFacts facts;  // its node is null if only pods are known
     NodeTraits traits;
+    std::optional<RevisionHash> loaded_revision;
     Classification kind;
     Route route;
     CountedAs counted_as;

@@ -31,6 +31,19 @@ std::optional<PoolId> present_pool(const NodeToRoute& node, const PoolDirectory&
   return labelled && pools[*labelled].daemon_set ? labelled : std::nullopt;
 }
 
+/// Another pool than the wanted one, whose DaemonSet would replace the node's pod.
+std::optional<PoolId> former_pool(const NodeToRoute& node, std::optional<PoolId> wanted, const PoolDirectory& pools) {
+  if (wanted && pools[*wanted].label == node.traits.pool_label) return std::nullopt;
+  auto former = pools.labelled(node.traits.pool_label);
+  // Upstream's DaemonSet needs no pool label.
+  for (const PodPtr& pod : node.pods) {
+    if (!former && pod->role == Pod::Role::driver) former = pools.named(pod->daemon_set);
+  }
+  if (!former || former == wanted || !pools[*former].daemon_set) return std::nullopt;
+  const bool selects_it = pools[*former].label == node.traits.pool_label || !pools[*former].daemon_set->selects_on_pool;
+  return selects_it ? former : std::nullopt;
+}
+
 /// A node in flight finishes with the owner that it set out for.
 OwnerChoice owner_in_record(const NodeTraits& traits, const RoutingInputs& inputs) {
   const UpgradeRecord& record = *traits.record;
@@ -151,11 +164,20 @@ Route choose_route(const NodeToRoute& node, const OwnerChoice& owner, const Pool
   check(!route.leave_unchanged || !route.pool, "a node that is left unchanged is routed to no pool");
 
   route.running = running_pool(node, route.pool, inputs.pools);
+  route.former = former_pool(node, route.pool, inputs.pools);
   if (node.traits.record != nullptr) {
     const auto slot_owner = find_driver(inputs.drivers, node.traits.record->slot);
     if (slot_owner != route.driver) route.slot_owner = slot_owner;
   }
   return route;
+}
+
+bool keeps_its_revision(const NodeToRoute& node, const Route& route, const DriversInForce& drivers) {
+  if (!route.driver || in_flight(node.traits.state)) return true;
+  // In a move, the gate also keeps the new pod from starting before the old one has ended.
+  if (route.former || (route.running && route.running != route.pool)) return true;
+  const auto& policy = drivers[*route.driver].driver.policy;
+  return !policy || policy->auto_upgrade;
 }
 
 std::optional<PoolId> awaited_labels(const NodeToRoute& node, const Route& route, const PoolDirectory& pools) {

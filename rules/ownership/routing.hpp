@@ -36,6 +36,7 @@ struct Route {
   std::optional<PoolId> pool;
   std::optional<PoolId> standby_pool;  // has a DaemonSet for this node's sake, even while that does not select it
   std::optional<PoolId> running;
+  std::optional<PoolId> former;
   bool owned = false;  // `driver` is an NVIDIADriver that receives it
   bool leave_unchanged = false;
   bool owner_frozen = false;
@@ -49,6 +50,8 @@ std::optional<PoolRequest> pool_request(const NodeToRoute& node, const OwnerChoi
 Route choose_route(const NodeToRoute& node, const OwnerChoice& owner, const PoolOffer* offer,
                    const RoutingInputs& inputs);
 
+/// Whether the node's pools must hold their new pods for it, should these differ from what it has loaded.
+bool keeps_its_revision(const NodeToRoute& node, const Route& route, const DriversInForce& drivers);
 /// The pool whose labels the node is about to get, and whose next write waits for that.
 std::optional<PoolId> awaited_labels(const NodeToRoute& node, const Route& route, const PoolDirectory& pools);
 

@@ -9,10 +9,12 @@ namespace gpufleet::rules {
 struct DaemonSetWrite {
   enum class Action { none, create, patch, select_on_pool, orphan, remove };
   Action action = Action::none;
-  Json body;  // the object to create, or a JSON patch guarded by UID and generation
-  bool changes_template = false;
+  Json body;                      // the object to create, or a JSON patch guarded by UID and generation
+  bool changes_template = false;  // in more than its node selector and its gate
   bool changes_digest = false;
   bool rolls_back = false;
+  bool removes_gate = false;
+  Tolerations tolerations;  // of the template that it creates or changes
   bool operator==(const DaemonSetWrite&) const = default;
 };
 

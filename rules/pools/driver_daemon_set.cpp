@@ -5,6 +5,7 @@
 #include "base/fingerprint.hpp"
 #include "rules/driver/render/render.hpp"
 #include "rules/model/names.hpp"
+#include "rules/pools/scheduling_gate.hpp"
 
 namespace gpufleet::rules {
 namespace {
@@ -30,7 +31,7 @@ Json without_bookkeeping(Json pod_template) {
 }
 
 TemplateHash template_hash_of(const Json& pod_template) {
-  Json compared = without_bookkeeping(pod_template);
+  Json compared = with_scheduling_gate(without_bookkeeping(pod_template), false);
   if (at(compared, {"spec"}).is_object()) compared["spec"].erase("nodeSelector");
   return TemplateHash(fingerprint(to_text(compared)));
 }
@@ -38,6 +39,18 @@ TemplateHash template_hash_of(const Json& pod_template) {
 bool runs_vgpu_manager(const Json& pod_template) {
   const Json& labels = at(pod_template, {"metadata", "labels"});
   return is_vgpu_manager(text_at(labels, {label::component}), text_at(labels, {"app"}));
+}
+
+Tolerations tolerations_in(const Json& pod_spec) {
+  Tolerations all;
+  for (const Json& entry : at(pod_spec, {"tolerations"})) {
+    all.push_back({text_at(entry, {"key"}), text_at(entry, {"value"}), text_at(entry, {"effect"}),
+                   text_at(entry, {"operator"}) == "Exists"});
+  }
+  // The DaemonSet controller adds this one.
+  if (flag_at(pod_spec, {"hostNetwork"}))
+    all.push_back({"node.kubernetes.io/network-unavailable", "", "NoSchedule", true});
+  return all;
 }
 
 const Json& controller_of(const Json& object) {
@@ -62,7 +75,9 @@ TemplateFacts template_facts(const Json& pod_template) {
           .digest = Digest(variable_in(spec, digest_variable)),
           .image = containers.is_array() && !containers.empty() ? text_at(containers.front(), {"image"}) : "",
           .keeps_modules = text_at(labels, {"nvidia.com/precompiled"}) != "true" && !runs_vgpu_manager(pod_template) &&
-                           !is_switched_on(variable_in(spec, "FORCE_REINSTALL"))};
+                           !is_switched_on(variable_in(spec, "FORCE_REINSTALL")),
+          .tolerations = tolerations_in(spec),
+          .eviction_label = variable_in(spec, "NODE_LABEL_FOR_GPU_POD_EVICTION")};
 }
 
 DriverDaemonSet::DriverDaemonSet(ObjectPtr daemon_set)
@@ -85,6 +100,7 @@ DriverDaemonSet::DriverDaemonSet(ObjectPtr daemon_set)
   deploy_label = runs_vgpu_manager(pod_template()) ? label::deploy_vgpu_manager : label::deploy_driver;
   app = text_at(object->body, {"spec", "selector", "matchLabels", "app"});
   selects_on_pool = selector() == wanted_selector();
+  gated = has_scheduling_gate(pod_template());
 }
 
 bool DriverDaemonSet::is_managed(const Object& daemon_set) {
@@ -112,25 +128,35 @@ Json DriverDaemonSet::wanted_selector() const {
   return wanted;
 }
 
-ControllerRevision::ControllerRevision(const Object& controller_revision)
-    : daemon_set_uid(text_at(controller_of(controller_revision.body), {"uid"})),
-      hash(text_at(controller_revision.body, {"metadata", "labels", label::revision_hash})),
-      pod_template(without_bookkeeping(at(controller_revision.body, {"data", "spec", "template"}))),
+ControllerRevision::ControllerRevision(ObjectPtr controller_revision)
+    : object(std::move(controller_revision)),
+      daemon_set_uid(text_at(controller_of(object->body), {"uid"})),
+      hash(text_at(object->body, {"metadata", "labels", label::revision_hash})),
+      pod_template(without_bookkeeping(at(object->body, {"data", "spec", "template"}))),
       template_hash(template_hash_of(pod_template)) {}
 
 std::optional<Target> target_of(const DriverDaemonSet& live, const Revisions& revisions) {
   const Object& object = *live.object;
-  if (object.deleting || number_at(object.body, {"status", "observedGeneration"}) < object.generation)
-    return std::nullopt;
+  if (object.deleting) return std::nullopt;
   Target target{.facts = live.facts};
   bool has_newest = false;
+  bool has_gated = false;
   for (const ControllerRevision* revision : revisions) {
-    const bool same = revision->template_hash == live.facts.hash;
-    (same ? target.current : target.outdated).insert(revision->hash);
-    has_newest =
-        has_newest || (same && at(revision->pod_template, {"spec", "nodeSelector"}) == selector_in(object.body));
+    if (revision->template_hash != live.facts.hash) {
+      target.outdated.insert(revision->hash);
+      target.revisions[revision->hash] = revision->object;
+      continue;
+    }
+    target.current.insert(revision->hash);
+    if (at(revision->pod_template, {"spec", "nodeSelector"}) != live.selector()) continue;
+    const bool gated = has_scheduling_gate(revision->pod_template);
+    has_newest |= gated == live.gated;
+    has_gated |= gated;
   }
-  if (!has_newest) return std::nullopt;
+  if (!has_newest || number_at(object.body, {"status", "observedGeneration"}) < object.generation) {
+    // The gate goes when the rollout is over, which must not make the driver look unready again.
+    return has_gated && !live.gated ? std::optional(std::move(target)) : std::nullopt;
+  }
   const std::string generation =
       text_at(object.body, {"metadata", "annotations", "deprecated.daemonset.template.generation"});
   std::from_chars(generation.data(), generation.data() + generation.size(), target.template_generation);

@@ -23,11 +23,13 @@ struct DriverDaemonSet : DaemonSetTraits {
   TemplateFacts facts;
   DaemonSetAnnotations annotations;
   std::string app;  // the label by which it selects its pods
+  bool gated = false;
 };
 
 struct ControllerRevision {
-  explicit ControllerRevision(const Object& controller_revision);
+  explicit ControllerRevision(ObjectPtr controller_revision);
 
+  ObjectPtr object;
   std::string daemon_set_uid;
   RevisionHash hash;
   Json pod_template;

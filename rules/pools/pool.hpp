@@ -23,19 +23,22 @@ struct PoolFacts {
   const DriverInForce* driver = nullptr;
   const DriverSpec* spec = nullptr;
 
-  bool disabled = false;  // the ClusterPolicy has turned drivers off
-  bool held = false;      // its driver is in a conflict, or has a bad spec
-  bool writing = false;   // a write of its template may be under way
+  bool disabled = false;       // the ClusterPolicy has turned drivers off
+  bool held = false;           // its driver is in a conflict, or has a bad spec
+  bool removing_gate = false;  // such a write may be under way
   Orphaning orphaning = Orphaning::not_needed;
 
   bool has_routed_nodes = false;
   bool has_labels_or_pods = false;  // some node still has its label or its pod
   bool would_delete_an_orphan = false;
+  std::vector<RevisionHash> kept_revisions;  // as in PoolUsage
+  std::vector<Taint> taints_under_pods;
 };
 
 struct NextWrite {
   DaemonSetWrite write;
-  std::string problem;  // why the write that it needs cannot be made
+  std::string problem;               // why the write that it needs cannot be made
+  std::optional<Taint> untolerated;  // or the taint for which that write would make Kubernetes delete a driver pod
 };
 
 /// The two functions are costly, and are called only if their answers matter.

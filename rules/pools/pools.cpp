@@ -27,7 +27,7 @@ void Pools::apply(const ObjectPtr& object, bool gone) {
     apply_daemon_set(object, gone);
   } else if (object->kind == kube::controller_revisions) {
     revisions_.erase(object->name);
-    if (!gone) revisions_.emplace(object->name, ControllerRevision(*object));
+    if (!gone) revisions_.emplace(object->name, ControllerRevision(object));
     needs_update_ = true;
   } else if (is_read_by_rendering(object->kind)) {
     context_.objects.erase({object->kind, object->name});
@@ -78,9 +78,11 @@ void Pools::roll_back(const std::string& driver, const SpecHash& spec_hash) {
   }
 }
 
-void Pools::set_writing(const std::string& name, bool writing) {
-  if (const auto id = directory_.named(name))
-    needs_update_ |= std::exchange(pools_.at(*id).writing, writing) != writing;
+void Pools::set_removing_gate(const Object& daemon_set) {
+  if (const auto id = directory_.named(daemon_set.name)) {
+    const std::pair removal(daemon_set.uid, daemon_set.generation);
+    needs_update_ |= std::exchange(pools_.at(*id).gate_removal, removal) != removal;
+  }
 }
 
 void Pools::set_refusal(const std::string& name, const DaemonSetWrite& write, const std::string& cause) {
@@ -193,15 +195,18 @@ Orphaning Pools::orphaning_of(const Pool& pool, const Inputs& inputs, const Pool
 PoolFacts Pools::facts_of(PoolId id, const Inputs& inputs, const PoolUsage& usage) const {
   const PoolDirectory::Entry& entry = directory_[id];
   const Pool& pool = pools_.at(id);
-  PoolFacts facts{.name = entry.name,
-                  .label = entry.label,
-                  .key = pool.key,
-                  .disabled = inputs.mode == Mode::disabled,
-                  .writing = pool.writing,
-                  .orphaning = orphaning_of(pool, inputs, usage),
-                  .has_routed_nodes = usage.routed_nodes.any(id),
-                  .has_labels_or_pods = usage.labelled_nodes.any(entry.label) || usage.driver_pods.any(entry.name),
-                  .would_delete_an_orphan = takeover::would_delete_an_orphan(usage.orphans, entry.label)};
+  PoolFacts facts{
+      .name = entry.name,
+      .label = entry.label,
+      .key = pool.key,
+      .disabled = inputs.mode == Mode::disabled,
+      .removing_gate = pool.live && pool.gate_removal == std::pair(pool.live->uid, pool.live->object->generation),
+      .orphaning = orphaning_of(pool, inputs, usage),
+      .has_routed_nodes = usage.routed_nodes.any(id),
+      .has_labels_or_pods = usage.labelled_nodes.any(entry.label) || usage.driver_pods.any(entry.name),
+      .would_delete_an_orphan = takeover::would_delete_an_orphan(usage.orphans, entry.label),
+      .kept_revisions = counted_under(usage.kept_revisions, id),
+      .taints_under_pods = counted_under(usage.taints_under_pods, pool.live ? entry.name : entry.label)};
   if (pool.live) {
     facts.live = &*pool.live;
     for (const auto& [name, revision] : revisions_) {
@@ -242,6 +247,13 @@ void Pools::update_pool(PoolId id, const Inputs& inputs, const NodesOfPools& nod
   NextWrite next = next_write(
       facts, [&] { return desired_of(id); },
       [&](const Target& target) { return nodes.all_run(target, id, facts.name); });
+  if (const auto& taint = next.untolerated) {
+    next.problem = fmt::format(
+        "DaemonSet {} is left as it is: its new template does not tolerate the taint {} of node {}, so Kubernetes "
+        "would "
+        "delete the running driver there",
+        facts.name, taint->text(), nodes.first_with_taint(pool.live ? facts.name : facts.label, *taint));
+  }
   if (!pool.refusal.empty() && next.write == pool.refused_write) {
     next.write = DaemonSetWrite();
     next.problem = pool.refusal;
@@ -307,9 +319,7 @@ std::vector<PoolsOfDriver> Pools::by_driver() const {
     of_driver.rolled_back |= view.rolled_back;
     if (!pool.has_routed_nodes) continue;
     if (of_driver.problem.empty()) of_driver.problem = view.problem;
-    if (view.target) continue;
-    of_driver.awaited_daemon_set = name;
-    of_driver.digest_pending = view.digest_pending;
+    if (!view.target) of_driver.awaited_daemon_set = name;
   }
   return all;
 }

@@ -12,11 +12,12 @@
 
 namespace gpufleet::rules {
 
-/// What the pools need to know of the nodes. The two functions go over all nodes, and are seldom called.
+/// What the pools need to know of the nodes. The functions go over all nodes, and are seldom called.
 struct NodesOfPools {
   const PoolUsage& usage;
   std::function<bool(const Target&, PoolId, const std::string& daemon_set)> all_run;
   std::function<std::vector<takeover::PodUnderName>(const std::string& daemon_set)> pods_under_name;
+  std::function<std::string(const std::string& daemon_set, const Taint&)> first_with_taint;
 };
 
 /// Every pool: its name, its DaemonSet and ControllerRevisions, what its driver wants of it, and its view.
@@ -43,7 +44,7 @@ class Pools {
   void set_drivers(DriversInForce drivers);
   // Fleet explains these three.
   void roll_back(const std::string& driver, const SpecHash& spec_hash);
-  void set_writing(const std::string& name, bool writing);
+  void set_removing_gate(const Object& daemon_set);
   void set_refusal(const std::string& name, const DaemonSetWrite& write, const std::string& cause);
 
   const PoolDirectory& directory() const { return directory_; }
@@ -72,7 +73,7 @@ class Pools {
     Platform key;
     std::optional<Result<DesiredDaemonSet>> desired;  // rendered when first needed
 
-    bool writing = false;
+    std::pair<std::string, std::int64_t> gate_removal;  // the UID and generation of the DaemonSet that it is for
     DaemonSetWrite refused_write;
     std::string refusal;
 

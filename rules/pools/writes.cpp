@@ -4,6 +4,7 @@
 #include <set>
 
 #include "rules/model/names.hpp"
+#include "rules/pools/scheduling_gate.hpp"
 #include "rules/takeover/daemon_set.hpp"
 
 namespace gpufleet::rules {
@@ -17,6 +18,8 @@ class DaemonSetPatch {
   void put(const std::string& path, const Json& value) {
     operations_.push_back({{"op", "add"}, {"path", path}, {"value", value}});
   }
+  void remove(const std::string& path) { operations_.push_back({{"op", "remove"}, {"path", path}}); }
+
   /// `map` is "labels" or "annotations". An empty value removes the key.
   void put_entry(const char* map, const std::string& key, const std::string& value) {
     const Json& stored = at(live_.object->body, {"metadata", map});
@@ -24,7 +27,7 @@ class DaemonSetPatch {
     const auto parent = Json::json_pointer("/metadata") / map;
     if (!stored.is_object() && created_.insert(map).second) put(parent.to_string(), Json::object());
     if (value.empty()) {
-      operations_.push_back({{"op", "remove"}, {"path", (parent / key).to_string()}});
+      remove((parent / key).to_string());
     } else {
       put((parent / key).to_string(), value);
     }
@@ -37,17 +40,20 @@ class DaemonSetPatch {
   }
   void remove_annotation(const char* key) { annotate(key, ""); }
 
-  void put_template(Json pod_template) {
+  void put_template(const Json& wanted, bool gated) {
+    Json pod_template = with_scheduling_gate(wanted, gated);
     // The node selector has a write of its own, which waits for the nodes' labels. The `app` label cannot change.
     pod_template["spec"]["nodeSelector"] = live_.selector();
     pod_template["metadata"]["labels"]["app"] = live_.app;
     changes_template_ = true;
-    changes_digest_ = template_facts(pod_template).digest != live_.facts.digest;
+    TemplateFacts facts = template_facts(pod_template);
+    changes_digest_ = facts.digest != live_.facts.digest;
+    tolerations_ = std::move(facts.tolerations);
     put("/spec/template", pod_template);
     store(annotation::applied, AppliedTemplate{UnconfirmedWrite{live_.object->generation + 1}});
   }
-  void roll_back(const Json& pod_template, const SpecHash& abandoned) {
-    put_template(pod_template);
+  void roll_back(const Json& pod_template, const SpecHash& abandoned, bool gated) {
+    put_template(pod_template, gated);
     store(annotation::rolled_back, abandoned);
     rolls_back_ = true;
   }
@@ -57,7 +63,7 @@ class DaemonSetPatch {
     Json body = {{{"op", "test"}, {"path", "/metadata/uid"}, {"value", live_.object->uid}},
                  {{"op", "test"}, {"path", "/metadata/generation"}, {"value", live_.object->generation}}};
     body.insert(body.end(), operations_.begin(), operations_.end());
-    return {action, std::move(body), changes_template_, changes_digest_, rolls_back_};
+    return {action, std::move(body), changes_template_, changes_digest_, rolls_back_, false, tolerations_};
   }
 
  private:
@@ -67,6 +73,7 @@ class DaemonSetPatch {
   bool changes_template_ = false;
   bool changes_digest_ = false;
   bool rolls_back_ = false;
+  Tolerations tolerations_;
 };
 
 const Json* template_with(const Revisions& revisions, const TemplateHash& hash) {
@@ -118,24 +125,29 @@ void keep_template(DaemonSetPatch& patch, const DriverDaemonSet& live, const Rev
   const auto* applied = std::get_if<TemplateHash>(&stored.applied.value);
   if (applied == nullptr || *applied != live.facts.hash) {
     const Json* before = applied != nullptr ? template_with(revisions, *applied) : nullptr;
-    return patch.put_template(before != nullptr ? *before : desired.pod_template());
+    // After a rollback the spec renders the abandoned template, which a repair must not bring back.
+    const bool rolled_back = !stored.rolled_back.empty();
+    if (before == nullptr && rolled_back) before = template_with(revisions, stored.proven.template_hash);
+    if (before == nullptr && rolled_back) return;
+    return patch.put_template(before != nullptr ? *before : desired.pod_template(), desired.gated);
   }
 
   if (!desired.roll_back || !stored.rolled_back.empty() || stored.proven.replaced_by != desired.spec_hash) return;
   if (const Json* proven = template_with(revisions, stored.proven.template_hash))
-    patch.roll_back(*proven, desired.spec_hash);
+    patch.roll_back(*proven, desired.spec_hash, desired.gated);
 }
 
 }  // namespace
 
 DaemonSetWrite write_to_create(const DesiredDaemonSet& desired) {
   Json body = desired.rendered->daemon_set;
+  body["spec"]["template"] = with_scheduling_gate(desired.pod_template(), desired.gated);
   Json& annotations = body["metadata"]["annotations"];
   annotations[annotation::inputs] = desired.rendered->inputs.text();
   annotations[annotation::rendered] = desired.facts.hash.text();
   annotations[annotation::applied] = AppliedTemplate{UnconfirmedWrite{1}}.text();
   annotations[annotation::driver_uid] = desired.driver_uid;
-  return {.action = DaemonSetWrite::Action::create, .body = std::move(body)};
+  return {.action = DaemonSetWrite::Action::create, .body = std::move(body), .tolerations = desired.facts.tolerations};
 }
 
 DaemonSetWrite write_safeguards(const DriverDaemonSet& live) {
@@ -157,7 +169,7 @@ DaemonSetWrite write_to_update(const DriverDaemonSet& live, const Revisions& rev
     const TemplateHash& proven = live_is_proven() ? live.facts.hash : live.annotations.proven.template_hash;
     patch.store(annotation::proven, ProvenTemplate{proven, desired.spec_hash});
     patch.remove_annotation(annotation::rolled_back);
-    patch.put_template(desired.pod_template());
+    patch.put_template(desired.pod_template(), desired.gated);
   } else {
     keep_template(patch, live, revisions, desired);
   }
@@ -167,6 +179,24 @@ DaemonSetWrite write_to_update(const DriverDaemonSet& live, const Revisions& rev
   }
   copy_metadata(patch, desired.rendered->daemon_set);
   return patch.finish(DaemonSetWrite::Action::patch);
+}
+
+DaemonSetWrite write_to_set_gate(const DriverDaemonSet& live, bool gated) {
+  DaemonSetPatch patch(live);
+  // The next generation would make an unconfirmed template look like someone else's.
+  if (std::holds_alternative<UnconfirmedWrite>(live.annotations.applied.value) && awaits_confirmation(live)) {
+    patch.store(annotation::applied, AppliedTemplate{live.facts.hash});
+  }
+  const Json wanted = with_scheduling_gate(live.pod_template(), gated);
+  const Json& gates = at(wanted, {"spec", "schedulingGates"});
+  if (gates.is_null()) {
+    patch.remove("/spec/template/spec/schedulingGates");
+  } else {
+    patch.put("/spec/template/spec/schedulingGates", gates);
+  }
+  DaemonSetWrite write = patch.finish(DaemonSetWrite::Action::patch);
+  write.removes_gate = !gated;
+  return write;
 }
 
 DaemonSetWrite write_to_select_on_pool(const DriverDaemonSet& live) {

@@ -15,6 +15,7 @@ struct DesiredDaemonSet {
   std::string driver_uid;
   SpecHash spec_hash;
   bool roll_back = false;
+  bool gated = false;  // a template that is written gets the scheduling gate
 
   const Json& pod_template() const { return at(rendered->daemon_set, {"spec", "template"}); }
 };
@@ -25,6 +26,8 @@ DaemonSetWrite write_safeguards(const DriverDaemonSet& live);
 /// Brings the template, the owner and the metadata in line. `live_is_proven` is called only if the spec has changed.
 DaemonSetWrite write_to_update(const DriverDaemonSet& live, const Revisions& revisions, const DesiredDaemonSet& desired,
                                const std::function<bool()>& live_is_proven);
+/// Adds the scheduling gate, or removes it.
+DaemonSetWrite write_to_set_gate(const DriverDaemonSet& live, bool gated);
 /// Replaces upstream's node selector, or one that someone has edited.
 DaemonSetWrite write_to_select_on_pool(const DriverDaemonSet& live);
 

@@ -16,6 +16,7 @@ RolloutLimits rollout_limits(const std::vector<ObjectPtr>& policies, const std::
     const auto policy = rollout::read_policy(object);
     if (!policy.covers(driver)) continue;
     limits.covered = true;
+    limits.restart_in_place &= policy.restart_in_place;
     shorten(restart, policy.restart_timeout);
     shorten(validation, policy.validation_timeout);
     if (policy.validation) checks.emplace(policy.validation->text(), *policy.validation);

@@ -182,8 +182,8 @@ Policy read_policy(const ObjectPtr& object) {
   Policy policy;
   policy.source = object;
   const SpecField spec(at(object->body, {"spec"}), "spec", policy.problem);
-  spec.allow_only(
-      {"drivers", "paused", "maxUnavailable", "stages", "failure", "validation", "windows", "topology", "workloads"});
+  spec.allow_only({"drivers", "paused", "maxUnavailable", "stages", "failure", "validation", "windows", "topology",
+                   "restartInPlace", "workloads"});
   policy.drivers = read_covered(spec["drivers"]);
   policy.paused = spec["paused"].flag();
   policy.max_unavailable = spec["maxUnavailable"].share();
@@ -193,6 +193,7 @@ Policy read_policy(const ObjectPtr& object) {
   policy.validation = spec["validation"]["podSelector"].selector();
   for (const auto& item : spec["windows"].items(most_windows)) policy.windows.push_back(read_window(item));
   policy.topology = read_topology(spec["topology"]);
+  policy.restart_in_place = !spec["restartInPlace"].choice("Allow", "Never");
   spec["workloads"].allow_only({"order", "protectSelector"});
   policy.idle_first = spec["workloads"]["order"].choice("Name", "IdleFirst");
   policy.protect = spec["workloads"]["protectSelector"].selector();

@@ -38,6 +38,7 @@ struct Policy {
   std::optional<Selector> validation;
   Windows windows;
   std::optional<Topology> topology;
+  bool restart_in_place = true;
   bool idle_first = false;
   std::optional<Selector> protect;
 

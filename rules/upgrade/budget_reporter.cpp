@@ -24,7 +24,7 @@ std::vector<BudgetReporter::Notice> BudgetReporter::notices(
   std::vector<Notice> news;
   for (auto place = reported_.begin(); place != reported_.end();) {
     auto& [driver, last] = *place;
-    if (!driver_exists(driver) || (driver != own_driver && driver != slot_owner_ && !report.awaits_in_place_pod)) {
+    if (!driver_exists(driver) || (driver != own_driver && driver != slot_owner_)) {
       news.push_back({driver, std::nullopt});
       place = reported_.erase(place);
       continue;

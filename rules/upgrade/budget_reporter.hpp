@@ -7,7 +7,7 @@
 namespace gpufleet::rules {
 
 /// Which drivers must hear of one node, and what each has heard. Beside the node's own driver, that is one whose slot
-/// it still holds after a change of owner, and any whose DaemonSet must wait for its restart in place.
+/// it still holds after a change of owner.
 class BudgetReporter {
  public:
   struct Notice {

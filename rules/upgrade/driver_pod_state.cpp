@@ -30,6 +30,11 @@ bool DriverPodState::is_stale() const {
   return has_live_pod() && need_ != Need::none && need_ != Need::unknown;
 }
 
+bool DriverPodState::is_undecided() const {
+  if (!has_live_pod()) return facts_.assignment.pool && target() == nullptr;
+  return need_ == Need::unknown && !is_stale();
+}
+
 bool DriverPodState::lacks_pool_labels() const {
   if (has_live_pod() && pod_->scheduled) return false;
   if (facts_.assignment.pool && target() == nullptr) return false;
@@ -43,6 +48,9 @@ bool DriverPodState::is_as_wanted() const {
 }
 
 std::string DriverPodState::waiting_for() const {
+  if (!pod_ || !pod_->scheduled) {
+    if (std::string obstacle = why_cannot_start(facts_); !obstacle.empty()) return obstacle;
+  }
   if (!pod_) return "waiting for a driver pod";
   if (has_live_pod() && pod_->scheduled && need_ == Need::unknown) {
     return "waiting for the driver's DaemonSet to take its template";

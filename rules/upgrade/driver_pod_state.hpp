@@ -30,12 +30,14 @@ class DriverPodState {
   /// The pod must go.
   bool is_stale() const;
   /// The watches do not yet tell whether the pod must go.
-  bool is_undecided() const { return has_live_pod() && need_ == Need::unknown && !is_stale(); }
+  bool is_undecided() const;
   /// No pod runs, and none can come until the node is labelled for its pool.
   bool lacks_pool_labels() const;
   /// The wanted pod is ready, or none is wanted and none is left.
   bool is_as_wanted() const;
 
+  /// For people: why the new pod that it needs could not start. Empty if it could, or is on the node already.
+  std::string why_no_new_pod() const { return is_current() && pod_->scheduled ? "" : why_cannot_start(facts_); }
   /// For people: why it is not as wanted.
   std::string waiting_for() const;
 

@@ -4,6 +4,7 @@
 
 #include "base/check.hpp"
 #include "rules/model/names.hpp"
+#include "rules/upgrade/gpu_workloads.hpp"
 
 namespace gpufleet::rules {
 namespace {
@@ -23,10 +24,6 @@ std::vector<WorkloadPtr> pods_where(const std::vector<WorkloadPtr>& workloads, T
 bool comes_back(const Workload& pod) {
   const bool of_daemon_set = pod.controller_kind == "DaemonSet" && !pod.daemon_set_missing;
   return pod.mirror || (of_daemon_set && pod.phase != Phase::finished);
-}
-
-bool holds_a_gpu(const Workload& pod) {
-  return pod.uses_gpu && pod.phase != Phase::finished && !comes_back(pod);
 }
 
 std::string objection(const Workload& pod, const EvictionPolicy& policy, std::string_view section) {
@@ -67,8 +64,23 @@ bool drain_follows(UpgradeState state, const UpgradePolicy& policy) {
   return state == UpgradeState::pod_deletion && policy.drain_enabled;
 }
 
+std::vector<WorkloadPtr> gpu_pods(const std::vector<WorkloadPtr>& workloads) {
+  return pods_where(workloads, holds_a_gpu);
+}
+
+std::string why_gpus_cannot_be_freed(const std::vector<WorkloadPtr>& workloads) {
+  for (const WorkloadPtr& pod : gpu_pods(workloads)) {
+    if (!comes_back(*pod) || pod->deleting) continue;
+    const std::string cause =
+        pod->mirror ? "it is a static pod"
+                    : fmt::format("the driver manager does not pause its DaemonSet {}", pod->controller_name);
+    return fmt::format("{} uses a GPU and cannot be evicted: {}", name_pods({pod}), cause);
+  }
+  return "";
+}
+
 Clearance gpu_pods_to_evict(const std::vector<WorkloadPtr>& workloads, const EvictionPolicy& policy) {
-  return clear(pods_where(workloads, holds_a_gpu), policy, "podDeletion");
+  return clear(gpu_pods(workloads), policy, "podDeletion");
 }
 
 Clearance pods_to_drain(const std::vector<WorkloadPtr>& workloads, const UpgradePolicy& policy) {

@@ -21,6 +21,10 @@ Clearance clearance_in(UpgradeState state, const std::vector<WorkloadPtr>& workl
 /// Whether a node that cannot clear its pods in this state goes on to a drain. If not, it fails.
 bool drain_follows(UpgradeState state, const UpgradePolicy& policy);
 
+/// The pods that keep the driver in use, in name order.
+std::vector<WorkloadPtr> gpu_pods(const std::vector<WorkloadPtr>& workloads);
+/// Set if one of those would be started again at once. Then no eviction or drain is worth its cost.
+std::string why_gpus_cannot_be_freed(const std::vector<WorkloadPtr>& workloads);
 Clearance gpu_pods_to_evict(const std::vector<WorkloadPtr>& workloads, const EvictionPolicy& policy);
 Clearance pods_to_drain(const std::vector<WorkloadPtr>& workloads, const UpgradePolicy& policy);
 /// The Running and Pending pods that match, in name order.

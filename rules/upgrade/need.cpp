@@ -15,12 +15,32 @@ Need revision_need(const Pod& pod, const Target& target) {
   return older ? Need::outdated : Need::unknown;
 }
 
-}  // namespace
-
-PodPtr driver_pod(const NodeFacts& facts) {
-  static const std::string no_pool;
-  return driver_pod(facts.pods, facts.assignment.pool ? facts.assignment.pool->name : no_pool);
+/// Autoscalers set these on a node that they are about to delete.
+bool announces_deletion(const Taint& taint) {
+  return taint.key == "ToBeDeletedByClusterAutoscaler" || taint.key == "karpenter.sh/disrupted";
 }
+
+/// For a node whose pod, if it has one, is current: what is loaded may still be something else.
+Need loaded_need(const NodeFacts& facts) {
+  const Assignment& assignment = facts.assignment;
+  const PodPtr pod = driver_pod(facts);
+  if ((pod && pod->ready) || assignment.leave_unchanged || turned_off(facts)) return Need::none;
+  const auto loaded = loaded_driver(facts);
+  if (!loaded || !keeps_its_driver(assignment) || !assignment.pool_problem.empty()) return Need::none;
+  const bool in_use = facts.node->annotations.is_true(annotation::gpus_in_use);
+  const PoolView* pool = assignment.pool.get();
+  if (!pod && changes_pool(facts)) {
+    if (!in_use && !former_pool_replaces_pod(facts)) return Need::none;
+    if (pool == nullptr) return Need::leave;
+    return pool->target && pool->selects_on_pool ? Need::move : Need::unknown;
+  }
+  if (pool == nullptr || (pool->target && pool->target->current.contains(loaded->revision))) return Need::none;
+  if (pod && in_use) return Need::in_use;
+  // Its next pod may be made from the loaded revision, so it keeps its place in the queue.
+  return !pod || is_gated(*pod) ? Need::unknown : Need::none;
+}
+
+}  // namespace
 
 bool turned_off(const NodeFacts& facts) {
   const Labels& labels = facts.node->labels;
@@ -58,25 +78,66 @@ bool asks_for_upgrade(const Node& node) {
 }
 
 Need upgrade_need(const NodeFacts& facts) {
-  const Need need = pod_need(facts);
+  Need need = pod_need(facts);
+  if (need == Need::none) need = loaded_need(facts);
   const bool served =
       facts.assignment.pool && !facts.assignment.leave_unchanged && !turned_off(facts) && driver_pod(facts);
   return need == Need::none && asks_for_upgrade(*facts.node) && served ? Need::requested : need;
 }
 
-bool can_restart_in_place(const NodeFacts& facts) {
-  const PodPtr pod = driver_pod(facts);
-  const PoolViewPtr& pool = facts.assignment.pool;
-  if (!pod || pod->daemon_set_uid.empty() || !pool || !pool->target) return false;
-  const TemplateFacts& wanted = pool->target->facts;
-  return !pod->digest.empty() && pod->digest == wanted.digest && pod->keeps_modules && wanted.keeps_modules &&
-         !asks_for_upgrade(*facts.node);
+bool is_known_need(Need need) {
+  return need != Need::none && need != Need::unknown;
 }
 
-bool awaits_in_place_pod(const UpgradeRecord& record, const std::vector<PodPtr>& pods) {
-  return !record.digest.empty() && std::none_of(pods.begin(), pods.end(), [&](const PodPtr& pod) {
-    return pod->role == Pod::Role::driver && !pod->deleting && pod->uid != record.replacing;
-  });
+bool can_restart_in_place(const NodeFacts& facts) {
+  const Assignment& assignment = facts.assignment;
+  const auto loaded = loaded_driver(facts);
+  if (!loaded || !assignment.pool || !assignment.pool->target || asks_for_upgrade(*facts.node)) return false;
+  if (assignment.driver && !assignment.driver->limits.restart_in_place) return false;
+  if (const PodPtr pod = driver_pod(facts); pod && pod->scheduled) {
+    // One that has never been ready may have left the modules in any state.
+    const bool has_been_ready = pod->revision_hash == loaded->revision && pod->digest == loaded->digest;
+    if (!has_been_ready || pod->daemon_set_uid.empty() || !pod->keeps_modules) return false;
+  }
+  return can_reuse_modules(*loaded, assignment.pool->target->facts);
+}
+
+bool needs_no_slot(const NodeFacts& facts, Need need) {
+  if (!is_known_need(need) || need == Need::requested) return false;
+  return !loaded_driver(facts) && !facts.node->annotations.is_true(annotation::gpus_in_use);
+}
+
+std::string why_cannot_start(const NodeFacts& facts) {
+  const Node& node = *facts.node;
+  const PoolViewPtr& pool = facts.assignment.pool;
+  if (!pool) return "";
+  if (node.deleting) return "the node is being deleted";
+  for (const Taint& taint : node.taints) {
+    if (announces_deletion(taint)) return "the node is being deleted: it has the taint " + taint.text();
+    if (pool->target && !tolerates(pool->target->facts.tolerations, taint)) {
+      return fmt::format("a new driver pod could not start: it does not tolerate the node's taint {}", taint.text());
+    }
+  }
+  return "";
+}
+
+std::string why_ineligible(const NodeFacts& facts, Need need) {
+  const Assignment& assignment = facts.assignment;
+  if (facts.node->labels.is_true(label::upgrade_skip))
+    return fmt::format("skipped by the label {}", label::upgrade_skip);
+  if (!assignment.driver->why_no_upgrades.empty()) return assignment.driver->why_no_upgrades;
+  if (assignment.pool && !assignment.pool->problem.empty()) return assignment.pool->problem;
+  // A rollback lifts halts and stages, so a pool that is still on the abandoned template must take no node.
+  if (assignment.driver->rolled_back && assignment.pool && !assignment.pool->rolled_back) {
+    return fmt::format("driver {} is rolled back, and DaemonSet {} has no earlier template to return to",
+                       assignment.driver->id, assignment.pool->name);
+  }
+  const bool moves = need == Need::orphan || need == Need::move || need == Need::leave;
+  if (assignment.moves_frozen && moves) {
+    return "waiting for a conflict between NVIDIADrivers to end: no node moves during one";
+  }
+  if (!facts.node->ready) return "waiting for the node to become Ready";
+  return why_cannot_start(facts);
 }
 
 std::string waiting_for_pod(const Pod& pod) {
@@ -94,6 +155,10 @@ std::string why_undecided(const NodeFacts& facts) {
   if (assignment.pool && !assignment.pool->problem.empty()) return assignment.pool->problem;
   if (assignment.pool && !assignment.pool->target) {
     return fmt::format("waiting for DaemonSet {} to take its template", assignment.pool->name);
+  }
+  if (!pod || !pod->scheduled) {
+    if (std::string obstacle = why_cannot_start(facts); !obstacle.empty()) return obstacle;
+    return pod ? waiting_for_pod(*pod) : "waiting for a driver pod";
   }
   return "waiting for its driver pod and that pod's DaemonSet to agree";
 }
@@ -114,6 +179,8 @@ std::string_view describe(Need need) {
       return "no driver serves it any more";
     case Need::requested:
       return "an upgrade was requested";
+    case Need::in_use:
+      return "its workloads use another driver than its pod would load";
   }
   return "";
 }

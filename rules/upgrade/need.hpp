@@ -1,7 +1,6 @@
 #pragma once
 
-#include "rules/model/gpu_node.hpp"
-#include "rules/model/views.hpp"
+#include "rules/upgrade/node_driver.hpp"
 
 namespace gpufleet::rules {
 
@@ -13,10 +12,8 @@ enum class Need {
   move,       // to another owner or pool
   leave,      // no driver receives it
   requested,  // by annotation, or the driver waits for a safe load
+  in_use,     // its current pod cannot start, because workloads use the modules of another driver
 };
-
-/// The driver pod that decides a node's next step, or null. One that must go comes before one that may stay.
-PodPtr driver_pod(const NodeFacts& facts);
 
 /// Whether the node's deploy label for its pool is, or is about to be, anything but "true".
 bool turned_off(const NodeFacts& facts);
@@ -27,12 +24,16 @@ Need pod_need(const NodeFacts& facts);
 bool asks_for_upgrade(const Node& node);
 /// Why the node needs an upgrade.
 Need upgrade_need(const NodeFacts& facts);
+bool is_known_need(Need need);
 /// Whether its pod can be replaced under running workloads.
 bool can_restart_in_place(const NodeFacts& facts);
 
-/// Whether workloads still run on the old modules while the node's next driver pod is yet to be made.
-bool awaits_in_place_pod(const UpgradeRecord& record, const std::vector<PodPtr>& pods);
-
+/// Whether its pod is to be replaced with no slot, as it has never had a working driver and no workload is known there.
+bool needs_no_slot(const NodeFacts& facts, Need need);
+/// For people: why the wanted template could not start on the node. Empty if it could, or none is wanted.
+std::string why_cannot_start(const NodeFacts& facts);
+/// For people: why a node that needs an upgrade may not even ask for a slot. Empty if it may.
+std::string why_ineligible(const NodeFacts& facts, Need need);
 /// For people: what a driver pod that is not ready waits for. It names the pod, if that has a name.
 std::string waiting_for_pod(const Pod& pod);
 /// For people: why the need is unknown.

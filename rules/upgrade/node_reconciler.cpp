@@ -16,7 +16,7 @@ void NodeReconciler::set_facts(NodeFacts facts) {
   check(facts.epoch >= facts_.epoch, "a node's assignments arrive in order");
   if (facts.epoch != facts_.epoch) granted_ = false;
   facts_ = std::move(facts);
-  deletion_.apply_to(facts_.pods);
+  pod_writer_.apply_to(facts_.pods);
   set_node(facts_.node);
 }
 
@@ -49,13 +49,16 @@ NodeContext NodeReconciler::context_at(WallTime wall, SteadyTime now) {
                       .granted = std::exchange(granted_, false),
                       .queue_reason = now < ask_again_at_ ? cordon_error_ : queue_reason_,
                       .undecided_for = now - undecided_since_.value_or(now),
-                      .deletion_error = deletion_.refusal()};
+                      .pod_refusal = pod_writer_.refusal()};
   if (reading_) reading_->describe_to(context);
+  const bool unreadable = context.workloads == nullptr && !context.read_error.empty();
+  unreadable_since_ = unreadable ? std::optional(unreadable_since_.value_or(now)) : std::nullopt;
+  context.unreadable_for = now - unreadable_since_.value_or(now);
   return context;
 }
 
 NodeAction NodeReconciler::next(WallTime wall, SteadyTime now) {
-  if (deletion_.pod()) return go_on_deleting();
+  if (pod_writer_.unsettled() != nullptr) return go_on_deleting();
   // Its assignment is not kept up to date while a watch is down, so only a node that has a slot goes on with it.
   awaits_watches_ = !watches_fresh_ && !granted_ && !holds_slot(*facts_.node) && !pending_.takes_slot();
   if (awaits_watches_) return {};
@@ -63,7 +66,8 @@ NodeAction NodeReconciler::next(WallTime wall, SteadyTime now) {
   NodeStep step = next_step(facts_, context);
   const bool takes_slot = in_flight(step.edit.state()) && !holds_slot(*facts_.node);
   check(context.granted || !takes_slot, "a node starts an upgrade only with a grant");
-  check(!step.delete_pod || in_flight(step.edit.state()), "a driver pod is deleted only on a node that holds a slot");
+  const bool ends_a_driver = step.pod_write && step.pod_write->pod->ready;
+  check(!ends_a_driver || in_flight(step.edit.state()), "a working driver is taken only off a node that holds a slot");
   undecided_since_ = step.undecided ? std::optional(undecided_since_.value_or(now)) : std::nullopt;
 
   // Only another write makes certain that one with an unknown outcome will not be applied later.
@@ -79,13 +83,14 @@ NodeAction NodeReconciler::next(WallTime wall, SteadyTime now) {
     reading_ = std::make_unique<WorkloadReading>(step.read);
     action.start_reading = true;
   }
-  if (step.delete_pod) {
-    deletion_.begin(step.delete_pod);
-    action.delete_pod = step.delete_pod;
+  if (step.pod_write && pod_writer_.begin(*step.pod_write, in_flight(step.edit.state()), now)) {
+    action.pod_write = std::move(step.pod_write);
     return action;
   }
-  deletion_.clear_refusal();
+  // A refusal stands while the node looks at its pods for the next try.
+  if (!reading_ || context.workloads != nullptr) pod_writer_.clear_refusal();
   const auto wake_by = [&](SteadyTime time) { action.wake = std::min(action.wake.value_or(time), time); };
+  if (step.pod_write) wake_by(pod_writer_.repeat_at());
   if (now < ask_again_at_) wake_by(ask_again_at_);
   if (step.wake_at) wake_by(now + (*step.wake_at - wall));
   if (const auto retry = reading_ ? reading_->retry_at() : std::nullopt) wake_by(*retry);
@@ -94,8 +99,8 @@ NodeAction NodeReconciler::next(WallTime wall, SteadyTime now) {
 
 NodeAction NodeReconciler::go_on_deleting() {
   NodeStep explanation{NodeEdit(facts_.node)};
-  if (!deletion_.refusal().empty()) explanation.edit.set_reason(deletion_.refusal());
-  return explanation.edit.empty() ? NodeAction{.delete_pod = deletion_.pod()} : send_patch(explanation);
+  if (!pod_writer_.refusal().empty()) explanation.edit.set_reason(pod_writer_.refusal());
+  return explanation.edit.empty() ? NodeAction{.pod_write = *pod_writer_.unsettled()} : send_patch(explanation);
 }
 
 NodeAction NodeReconciler::send_patch(const NodeStep& step) {
@@ -117,6 +122,7 @@ PatchOutcome NodeReconciler::patch_answered(const std::optional<kube::ApiError>&
     if (sent.takes_slot) cordon_failures_ = 0;
     return {Next::go_on, std::move(sent.event)};
   }
+  forget_last_look();
   if (error->kind == Kind::conflict) {
     granted_ = sent.takes_slot && sent.epoch == facts_.epoch;  // it keeps its turn
     return {Next::read_node};
@@ -133,9 +139,16 @@ PatchOutcome NodeReconciler::defer(const kube::ApiError& error, SteadyTime now, 
   return outcome;
 }
 
-void NodeReconciler::deletion_answered(const std::optional<kube::ApiError>& error) {
-  deletion_.answered(error);
-  deletion_.apply_to(facts_.pods);
+bool NodeReconciler::pod_write_answered(const std::optional<kube::ApiError>& error, SteadyTime now) {
+  const bool done = pod_writer_.answered(error, now);
+  pod_writer_.apply_to(facts_.pods);
+  forget_last_look();
+  return done;
+}
+
+/// The look at a node's pods before its driver starts counts only if nothing comes between the two.
+void NodeReconciler::forget_last_look() {
+  if (reading_ && reading_->depth() == PodRead::before_start) reading_.reset();
 }
 
 std::vector<BudgetReporter::Notice> NodeReconciler::notices(
@@ -144,7 +157,6 @@ std::vector<BudgetReporter::Notice> NodeReconciler::notices(
   if (reading_) blocking_pdb_ = reading_->blocking_pdb();
   if (report.holds_slot) report.blocking_pdb = blocking_pdb_;
   report.holds_slot |= granted_ || pending_.takes_slot();
-  report.awaits_in_place_pod |= pending_.restarts_in_place() || (deletion_.pod() && report.in_place);
   report.wants_slot &= !backing_off && now >= ask_again_at_;
   if (!report.holds_slot) blocking_pdb_.clear();
   if (!report.wants_slot) queue_reason_.clear();

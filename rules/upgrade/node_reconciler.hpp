@@ -2,16 +2,16 @@
 
 #include "rules/upgrade/budget_reporter.hpp"
 #include "rules/upgrade/pending_write.hpp"
-#include "rules/upgrade/pod_deletion.hpp"
+#include "rules/upgrade/pod_write.hpp"
 #include "rules/upgrade/workload_reading.hpp"
 
 namespace gpufleet::rules {
 
-/// What a node's actor is to do now. It has a patch or a pod to delete, never both.
+/// What a node's actor is to do now. It has a patch or a write of its driver pod, never both.
 struct NodeAction {
   Json patch;           // null for none
   bool urgent = false;  // the patch goes before the labelling of a whole fleet
-  PodPtr delete_pod;
+  std::optional<PodWrite> pod_write;
   bool start_reading = false;  // the pods that NodeReconciler::reading is for
   bool follow_reading = false;
   std::vector<WorkloadPtr> evict;
@@ -52,7 +52,8 @@ class NodeReconciler {
   /// For when no request is under way or backing off. The caller must send what it returns.
   NodeAction next(WallTime wall, SteadyTime now);
   PatchOutcome patch_answered(const std::optional<kube::ApiError>& error, SteadyTime now, double jitter);
-  void deletion_answered(const std::optional<kube::ApiError>& error);
+  /// Returns whether the write has nothing left to do.
+  bool pod_write_answered(const std::optional<kube::ApiError>& error, SteadyTime now);
 
   /// What each driver is to be told.
   std::vector<BudgetReporter::Notice> notices(SteadyTime now, bool backing_off,
@@ -73,6 +74,7 @@ class NodeReconciler {
   NodeContext context_at(WallTime wall, SteadyTime now);
   NodeAction send_patch(const NodeStep& step);
   NodeAction go_on_deleting();
+  void forget_last_look();
   PatchOutcome defer(const kube::ApiError& error, SteadyTime now, double jitter);
 
   NodeFacts facts_;
@@ -83,11 +85,12 @@ class NodeReconciler {
   bool granted_ = false;  // and not yet used
   std::string queue_reason_;
   std::optional<SteadyTime> undecided_since_;
+  std::optional<SteadyTime> unreadable_since_;
 
   BudgetReporter reporter_;
   PendingWrite pending_;
   SentPatch sent_;
-  DriverPodDeletion deletion_;
+  PodWriter pod_writer_;
   std::unique_ptr<WorkloadReading> reading_;
   std::string blocking_pdb_;  // kept when the reading ends, for as long as the node has its slot
 

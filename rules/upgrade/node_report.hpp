@@ -13,10 +13,8 @@ struct NodeReport {
   bool expected = true;  // it should run the driver: not skipped, not turned off
   bool settled = false;  // it runs the current template, ready, and is back in service
   bool skipped = false;
-  bool wants_slot = false;           // it needs an upgrade, and only admission keeps it from starting
-  bool holds_slot = false;           // in flight, or a write that would put it in flight may yet be applied
-  bool in_place = false;             // the upgrade that it wants or has begun evicts nothing
-  bool awaits_in_place_pod = false;  // its workloads run on, and its next driver pod is not yet made
+  bool wants_slot = false;  // it needs an upgrade, and only admission keeps it from starting
+  bool holds_slot = false;  // in flight, or a write that would put it in flight may yet be applied
   bool answers_grant = false;
   /// When in flight: the spec that it last tried to install. Empty if upstream admitted it.
   SpecHash spec_hash;

@@ -6,6 +6,7 @@
 #include "rules/model/views.hpp"
 #include "rules/upgrade/node_edit.hpp"
 #include "rules/upgrade/node_report.hpp"
+#include "rules/upgrade/pod_write.hpp"
 
 namespace gpufleet::rules {
 
@@ -15,6 +16,7 @@ enum class PodRead {
   fresh,         // as of now
   after_cordon,  // as of the cordon or later
   for_drain,     // the same, with every pod's DaemonSet looked up
+  before_start,  // as of the creation of its gated pod, or later
 };
 
 /// What a node's actor knows beyond the watched objects.
@@ -28,7 +30,9 @@ struct NodeContext {
   const std::vector<WorkloadPtr>* workloads = nullptr;
   PodRead workloads_read = PodRead::none;
   std::string read_error;
-  std::string deletion_error;    // why the driver pod could not be deleted
+  Duration unreadable_for{};     // how long there has been that error and no list
+  int late_evictions = 0;        // of pods that came after those were first read
+  std::string pod_refusal;       // why the last PodWrite failed
   std::string eviction_refusal;  // the server's last, naming the pod and any PodDisruptionBudget
 };
 
@@ -36,19 +40,18 @@ struct NodeStep {
   /// If it is not empty, it is the whole step, and the event follows its success.
   NodeEdit edit;
   std::optional<Event> event;
-  PodPtr delete_pod;
+  std::optional<PodWrite> pod_write;
   std::vector<WorkloadPtr> evict;
   PodRead read = PodRead::none;
   bool follow = false;  // it waits for those pods to change
   std::optional<WallTime> wake_at;
-  bool in_place = false;  // it may end the driver pod under running workloads
   bool undecided = false;
 };
 
 /// How long a queued node's need may be unknown before it says so.
 inline constexpr std::chrono::seconds undecided_patience{15};
 
-NodeStep next_step(const NodeFacts& facts, const NodeContext& context);
+NodeStep next_step(const NodeFacts& facts, const NodeContext& given);
 
 /// Whether the Node itself shows that it has a slot.
 bool holds_slot(const Node& node);

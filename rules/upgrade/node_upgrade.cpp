@@ -1,5 +1,7 @@
 #include "rules/upgrade/node_upgrade.hpp"
 
+#include <fmt/format.h>
+
 #include <charconv>
 #include <utility>
 
@@ -27,7 +29,7 @@ NodeUpgrade::NodeUpgrade(NodeStep& next, const NodeFacts& known, const NodeConte
 
 UpgradeState NodeUpgrade::restart_in_place() {
   record.mode = UpgradeRecord::Mode::in_place;
-  record.digest = driver_pod.pod()->digest;
+  record.digest = driver_pod.target()->facts.digest;
   return UpgradeState::pod_restart;
 }
 
@@ -39,9 +41,32 @@ UpgradeState NodeUpgrade::restart_with_eviction() {
 UpgradeState NodeUpgrade::fail(UpgradeRecord::Failure kind, const std::string& cause) {
   record.failure = kind;
   if (kind == UpgradeRecord::Failure::eviction) ++record.failed_evictions;
+  // An image that is too old for it has no fast path, and would fail in the same way each time.
+  const bool pod_was_tried = driver_pod.is_current() && driver_pod.pod()->scheduled;
+  record.in_place_failed |= record.mode == UpgradeRecord::Mode::in_place && pod_was_tried;
   edit.set_reason(cause);
   step.event = Event{true, "DriverUpgradeFailed", cause};
   return UpgradeState::failed;
+}
+
+UpgradeState NodeUpgrade::turn_back(const std::string& obstacle) {
+  const bool driver_works = driver_pod.has_live_pod() && driver_pod.pod()->ready;
+  if (!driver_works || driver_pod.pod()->uid == record.replacing)
+    return fail(UpgradeRecord::Failure::restart, obstacle);
+  uncordon();
+  step.event = Event{true, "DriverUpgradeDeferred", obstacle};
+  return UpgradeState::required;
+}
+
+UpgradeState NodeUpgrade::await_workloads(UpgradeState state) {
+  constexpr std::chrono::minutes patience{5};
+  if (context.unreadable_for < patience || !context.watches_fresh) return state;
+  return fail(UpgradeRecord::Failure::eviction, fmt::format("after {}, {}", format_duration(patience), read_failure()));
+}
+
+void NodeUpgrade::uncordon() {
+  if (edit.annotation(annotation::cordoned_before) != "true") edit.set_unschedulable(false);
+  edit.set_annotation(annotation::cordoned_before, "");
 }
 
 void NodeUpgrade::cordon() {
@@ -65,7 +90,9 @@ const std::vector<WorkloadPtr>* NodeUpgrade::read_workloads(PodRead depth) {
   if (!facts.node->unschedulable || !in_flight(facts.node->upgrade_state())) return nullptr;
   step.read = depth;
   if (!context.read_error.empty()) edit.set_reason(read_failure());
-  return depth <= context.workloads_read ? context.workloads : nullptr;
+  const bool suffices =
+      depth == PodRead::after_cordon ? context.workloads_read >= depth : context.workloads_read == depth;
+  return suffices ? context.workloads : nullptr;
 }
 
 void NodeUpgrade::reset_clock() {

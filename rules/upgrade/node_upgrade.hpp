@@ -24,7 +24,14 @@ struct NodeUpgrade {
   UpgradeState restart_in_place();
   UpgradeState restart_with_eviction();
   UpgradeState fail(UpgradeRecord::Failure kind, const std::string& cause);
+  /// For when the wanted template could not start. A node that has a working driver goes back to the queue.
+  UpgradeState turn_back(const std::string& obstacle);
+  /// For when read_workloads gave nothing: the same state, or a failure once its pods have been unreadable for long.
+  UpgradeState await_workloads(UpgradeState state);
 
+  bool may_restart_in_place() const { return !record.in_place_failed && can_restart_in_place(facts); }
+  /// Removes the cordon, unless it was someone else's.
+  void uncordon();
   void cordon();
   /// Records the template that the node now tries. Returns whether the last attempt was of another.
   bool record_attempt();

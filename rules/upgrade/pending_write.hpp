@@ -11,9 +11,8 @@ class PendingWrite {
   /// The step's edit is being sent, with this version as its precondition.
   void sent(const NodeStep& step, std::uint64_t version) {
     const Effect before = effect_.value_or(Effect{});
-    earlier_ = std::exchange(effect_, Effect{.version = version,
-                                             .takes_slot = before.takes_slot || in_flight(step.edit.state()),
-                                             .in_place = before.in_place || step.in_place});
+    earlier_ = std::exchange(
+        effect_, Effect{.version = version, .takes_slot = before.takes_slot || in_flight(step.edit.state())});
   }
   /// The outcome of the last write is certain. That says nothing about an earlier one.
   void answered() { effect_ = earlier_; }
@@ -23,13 +22,11 @@ class PendingWrite {
 
   bool any() const { return effect_.has_value(); }
   bool takes_slot() const { return effect_ && effect_->takes_slot; }
-  bool restarts_in_place() const { return effect_ && effect_->in_place; }
 
  private:
   struct Effect {
     std::uint64_t version = 0;
     bool takes_slot = false;
-    bool in_place = false;
   };
 
   std::optional<Effect> effect_;

@@ -36,6 +36,7 @@ UpgradeState state_after(NodeUpgrade& upgrade, UpgradeState state) {
 
 void enter_state(NodeUpgrade& upgrade, UpgradeState state) {
   upgrade.edit.set_state(state);
+  upgrade.step.pod_write.reset();
   upgrade.edit.set_annotation(annotation::wait_started, "");
   upgrade.edit.set_annotation(annotation::validation_started, "");
   upgrade.reset_clock();
@@ -67,7 +68,9 @@ void run_states(NodeStep& step, const NodeFacts& facts, const NodeContext& conte
   } else if (record != upgrade_record_of(*facts.node)) {
     edit.set_annotation(annotation::upgrade, record.text());
   }
-  edit.set_annotation(annotation::retry, "");
+  // A failed node keeps the request until it can act on it.
+  if (edit.state() != UpgradeState::failed) edit.set_annotation(annotation::retry, "");
+  edit.set_annotation(annotation::gpus_in_use, "");
 }
 
 }  // namespace
@@ -84,7 +87,11 @@ void begin_upgrade(NodeStep& step, const NodeFacts& facts, const NodeContext& co
   const UpgradeRecord::Mode mode =
       asks_for_upgrade(*facts.node) ? UpgradeRecord::Mode::requested : UpgradeRecord::Mode::full;
   run_states(step, facts, context,
-             {.slot = driver.id, .mode = mode, .since = stored_time(context.now), .spec_hash = driver.spec_hash});
+             {.slot = driver.id,
+              .mode = mode,
+              .since = stored_time(context.now),
+              .spec_hash = driver.spec_hash,
+              .first_driver = !loaded_driver(facts)});
 }
 
 void continue_upgrade(NodeStep& step, const NodeFacts& facts, const NodeContext& context) {

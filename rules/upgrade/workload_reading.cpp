@@ -16,6 +16,9 @@ constexpr Backoff refused_eviction_backoff{std::chrono::milliseconds(500), std::
 void WorkloadReading::listed(Result<std::vector<WorkloadPtr>> answer) {
   read_error_ = answer ? "" : answer.error().message();
   if (!answer) return;
+  if (!workloads_) {
+    for (const WorkloadPtr& pod : *answer) first_listed_.insert(pod->uid);
+  }
   workloads_ = std::move(*answer);
   std::erase_if(refusals_, [&](const auto& refusal) {
     return std::none_of(workloads_->begin(), workloads_->end(),
@@ -39,6 +42,7 @@ bool WorkloadReading::eviction_answered(const Workload& pod, const std::optional
                                         double jitter) {
   if (!error || error->kind == kube::ApiError::Kind::not_found) {
     refusals_.erase(pod.uid);
+    if (!error && !first_listed_.contains(pod.uid)) ++late_evictions_;
     return false;
   }
   const std::string name = fmt::format("{}/{}", pod.namespace_name, pod.name);
@@ -55,6 +59,7 @@ void WorkloadReading::describe_to(NodeContext& context) const {
   context.workloads = workloads_ ? &*workloads_ : nullptr;
   context.workloads_read = depth_;
   context.read_error = read_error_;
+  context.late_evictions = late_evictions_;
   if (!refusals_.empty()) context.eviction_refusal = refusals_.begin()->second.text;
 }
 

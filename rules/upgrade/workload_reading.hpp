@@ -38,6 +38,8 @@ class WorkloadReading {
   std::string read_error_;
   std::set<std::string> sent_;               // by UID
   std::map<std::string, Refusal> refusals_;  // by UID
+  std::set<std::string> first_listed_;       // UIDs
+  int late_evictions_ = 0;                   // of pods that came after those
   int rounds_refused_ = 0;
   std::optional<SteadyTime> retry_at_;
 };

@@ -3,6 +3,7 @@
 #include "rules/model/names.hpp"
 #include "rules/upgrade/eviction.hpp"
 #include "rules/upgrade/states/states.hpp"
+#include "rules/upgrade/unadmitted.hpp"
 
 namespace gpufleet::rules {
 namespace {
@@ -11,12 +12,13 @@ UpgradeState await_jobs(NodeUpgrade& upgrade) {
   const UpgradePolicy& policy = upgrade.driver.policy;
   if (!policy.wait_for) return UpgradeState::pod_deletion;
   const auto* workloads = upgrade.read_workloads(PodRead::after_cordon);
-  if (workloads == nullptr) return UpgradeState::wait_for_jobs;
+  if (workloads == nullptr) return upgrade.await_workloads(UpgradeState::wait_for_jobs);
   const auto jobs = jobs_to_wait_for(*workloads, *policy.wait_for);
   if (jobs.empty() || upgrade.timed_out(upgrade.start_time(annotation::wait_started), policy.wait_timeout)) {
     return UpgradeState::pod_deletion;
   }
   upgrade.step.follow = true;
+  restore_driver_pod(upgrade.step, upgrade.facts);  // the wait may last for days
   upgrade.edit.set_reason(fmt::format("waiting for {} to finish (waitForCompletion)", name_pods(jobs)));
   return UpgradeState::wait_for_jobs;
 }
@@ -25,7 +27,10 @@ UpgradeState evict_workloads(NodeUpgrade& upgrade, UpgradeState state) {
   const bool draining = state == UpgradeState::drain;
   const UpgradePolicy& policy = upgrade.driver.policy;
   const auto* workloads = upgrade.read_workloads(draining ? PodRead::for_drain : PodRead::after_cordon);
-  if (workloads == nullptr) return state;
+  if (workloads == nullptr) return upgrade.await_workloads(state);
+  if (const std::string obstacle = why_gpus_cannot_be_freed(*workloads); !obstacle.empty()) {
+    return upgrade.fail(UpgradeRecord::Failure::eviction, obstacle);
+  }
   const Clearance clearance = clearance_in(state, *workloads, policy);
   if (clearance.pods.empty()) {
     if (!clearance.shortfall.empty()) return upgrade.fail(UpgradeRecord::Failure::eviction, clearance.shortfall);
@@ -37,6 +42,10 @@ UpgradeState evict_workloads(NodeUpgrade& upgrade, UpgradeState state) {
     return drain_follows(state, policy) ? UpgradeState::drain : upgrade.fail(UpgradeRecord::Failure::eviction, cause);
   };
   if (!clearance.refusal.empty()) return give_up(clearance.refusal);
+  const int late = upgrade.record.late_workloads + upgrade.context.late_evictions;
+  if (late > most_late_workloads && !clearance.evictions().empty()) {
+    return fail_for_late_workloads(upgrade, clearance.evictions());
+  }
   const std::string& server_refusal = upgrade.context.eviction_refusal;
   const std::string waiting =
       server_refusal.empty() ? fmt::format("waiting for {} to end", name_pods(clearance.pods)) : server_refusal;
@@ -54,6 +63,11 @@ UpgradeState evict_workloads(NodeUpgrade& upgrade, UpgradeState state) {
 
 }  // namespace
 
+UpgradeState fail_for_late_workloads(NodeUpgrade& upgrade, const std::vector<WorkloadPtr>& pods) {
+  return upgrade.fail(UpgradeRecord::Failure::eviction,
+                      fmt::format("evicted pods keep returning in spite of the cordon: {}", name_pods(pods)));
+}
+
 UpgradeState clear_workloads(NodeUpgrade& upgrade, UpgradeState state) {
   const DriverPodState& driver = upgrade.driver_pod;
   if (driver.is_unmanaged() || driver.is_driverless()) return UpgradeState::pod_restart;
@@ -70,7 +84,8 @@ UpgradeState clear_workloads(NodeUpgrade& upgrade, UpgradeState state) {
     upgrade.reset_clock();
     upgrade.edit.set_reason("");
   }
-  if (!requested && driver.is_stale() && can_restart_in_place(upgrade.facts)) return upgrade.restart_in_place();
+  if (const std::string obstacle = driver.why_no_new_pod(); !obstacle.empty()) return upgrade.turn_back(obstacle);
+  if (!requested && upgrade.may_restart_in_place()) return upgrade.restart_in_place();
   if (driver.target() != nullptr) upgrade.record_attempt();
   return state == UpgradeState::wait_for_jobs ? await_jobs(upgrade) : evict_workloads(upgrade, state);
 }

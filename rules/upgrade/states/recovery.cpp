@@ -1,14 +1,41 @@
 #include "base/backoff.hpp"
 #include "rules/model/names.hpp"
 #include "rules/upgrade/states/states.hpp"
+#include "rules/upgrade/unadmitted.hpp"
 
 namespace gpufleet::rules {
 namespace {
 
 constexpr Backoff failed_eviction_backoff{std::chrono::seconds(30), std::chrono::minutes(10)};
 
-bool eviction_retry_is_due(NodeUpgrade& upgrade) {
-  return upgrade.timed_out(upgrade.record.since, failed_eviction_backoff.after(upgrade.record.failed_evictions));
+/// Whether a failure that evictions may cure has had its pause.
+bool retry_is_due(NodeUpgrade& upgrade) {
+  const UpgradeRecord& record = upgrade.record;
+  const DriverPodState& driver = upgrade.driver_pod;
+  const bool crashes_in_place =
+      record.mode == UpgradeRecord::Mode::in_place && driver.is_current() && driver.pod()->restarts > most_restarts;
+  if (record.failure != UpgradeRecord::Failure::eviction && !crashes_in_place) return false;
+  return upgrade.timed_out(record.since, failed_eviction_backoff.after(record.failed_evictions));
+}
+
+/// Whether the node has a template or a pod before it that it has not yet tried.
+bool has_something_to_try(const NodeUpgrade& upgrade) {
+  using Failure = UpgradeRecord::Failure;
+  const UpgradeRecord& record = upgrade.record;
+  const DriverPodState& driver = upgrade.driver_pod;
+  if (!record.attempt.empty() && record.attempt != driver.wanted_template()) return true;
+  if (record.failure == Failure::eviction || record.failure == Failure::pod_deletion) return false;
+  // With the pod watch behind, a node can time out on a template that it never got, because its pod was made earlier.
+  return driver.is_stale() || gated_pod(upgrade.facts);
+}
+
+UpgradeState stay_failed(NodeUpgrade& upgrade) {
+  if (upgrade.record.failure == UpgradeRecord::Failure::eviction) {
+    restore_driver_pod(upgrade.step, upgrade.facts);  // its workloads run on
+  } else {
+    tend_driver_pod(upgrade.step, upgrade.facts, upgrade.context);
+  }
+  return UpgradeState::failed;
 }
 
 }  // namespace
@@ -23,29 +50,23 @@ UpgradeState recover_from_failure(NodeUpgrade& upgrade) {
   const bool must_evict = record.mode == UpgradeRecord::Mode::requested || driver.waits_for_safe_load();
   const bool owes_eviction = eviction_failed && must_evict && !driver.is_unmanaged();
   if (!owes_eviction && passes_validation(upgrade)) return UpgradeState::uncordon;
-  if (driver.is_unmanaged() || upgrade.facts.node->labels.is_true(label::upgrade_skip)) return UpgradeState::failed;
-
-  if (pool && driver.target() == nullptr) {
-    // A DaemonSet takes a new digest only when no workload is left on the old modules of a restart in place.
-    const bool blocks_daemon_set = pool->digest_pending && awaits_in_place_pod(record, upgrade.facts.pods);
-    if (!blocks_daemon_set) return UpgradeState::failed;
-    return !eviction_failed || eviction_retry_is_due(upgrade) ? upgrade.restart_with_eviction() : UpgradeState::failed;
+  if (driver.is_unmanaged() || upgrade.facts.node->labels.is_true(label::upgrade_skip)) return stay_failed(upgrade);
+  // It had no driver to lose, so it keeps no other node waiting.
+  if (record.first_driver && !eviction_failed && !loaded_driver(upgrade.facts)) {
+    upgrade.uncordon();
+    return UpgradeState::none;
   }
+  if ((pool && driver.target() == nullptr) || !driver.why_no_new_pod().empty()) return UpgradeState::failed;
 
-  // Upstream records no attempt. It fails a node only on a current pod, so a stale one means a new template.
-  const bool new_template =
-      record.attempt.empty() ? driver.is_stale() && !eviction_failed : record.attempt != driver.wanted_template();
-  // With the pod watch behind, a node can time out on a template that it never got, because its pod was made earlier.
-  const bool pod_failed =
-      record.failure == UpgradeRecord::Failure::restart || record.failure == UpgradeRecord::Failure::validation;
-  const bool never_tried = pod_failed && driver.is_stale();
   const bool retry = !edit.annotation(annotation::retry).empty();
   const bool requested = edit.annotation(annotation::upgrade_requested) == "true";
-  const bool due = eviction_failed && eviction_retry_is_due(upgrade);
-  if (!new_template && !never_tried && !retry && !requested && !due) return UpgradeState::failed;
+  const bool due = retry_is_due(upgrade);
+  if (!has_something_to_try(upgrade) && !retry && !requested && !due) return stay_failed(upgrade);
 
   // Only a new pod starts with a new count of restarts.
-  if (retry && driver.is_current() && !driver.pod()->ready) record.replacing = driver.pod()->uid;
+  const bool has_failed_pod = driver.is_current() && driver.pod()->scheduled && !driver.pod()->ready;
+  if (has_failed_pod && (retry || driver.pod()->restarts > most_restarts)) record.replacing = driver.pod()->uid;
+  record.late_workloads = 0;
   if (requested) record.mode = UpgradeRecord::Mode::requested;
   edit.set_annotation(annotation::upgrade_requested, "");
   edit.set_annotation(annotation::retry, "");

@@ -8,7 +8,6 @@
 namespace gpufleet::rules {
 namespace {
 
-constexpr int most_restarts = 10;
 constexpr const char* awaiting_new_pod = "waiting for the new driver pod to become ready";
 
 bool restarts_in_place(const NodeUpgrade& upgrade) {
@@ -20,6 +19,28 @@ UpgradeState await_restart(NodeUpgrade& upgrade, const std::string& awaited,
   const Duration timeout = upgrade.driver.limits.restart_timeout;
   if (!upgrade.timed_out(upgrade.record.since, timeout)) return UpgradeState::pod_restart;
   return upgrade.fail(failure, fmt::format("after {}, {}", format_duration(timeout), awaited));
+}
+
+/// Sends the write, and says so if the server refuses it.
+UpgradeState write_driver_pod(NodeUpgrade& upgrade, PodWrite write) {
+  upgrade.step.pod_write = std::move(write);
+  if (const std::string& refusal = upgrade.context.pod_refusal; !refusal.empty()) {
+    upgrade.edit.set_reason(refusal);
+    return await_restart(upgrade, refusal, UpgradeRecord::Failure::pod_deletion);
+  }
+  // The time ran out because a leader ended before this write, which is no fault of the new driver.
+  if (upgrade.timed_out(upgrade.record.since, upgrade.driver.limits.restart_timeout)) upgrade.reset_clock();
+  if (!upgrade.edit.annotation(annotation::reason).empty()) upgrade.edit.set_reason(awaiting_new_pod);
+  return await_restart(upgrade, upgrade.driver_pod.waiting_for());
+}
+
+/// Whether its restart in place may yet succeed, so that a further change need not cost the workloads.
+bool is_starting_in_place(const NodeUpgrade& upgrade) {
+  const PodPtr& pod = upgrade.driver_pod.pod();
+  const Target* target = upgrade.driver_pod.target();
+  if (!restarts_in_place(upgrade) || !upgrade.driver_pod.has_live_pod() || target == nullptr) return false;
+  const bool starts_well = pod->scheduled && !pod->ready && pod->restarts == 0 && pod->trouble.empty();
+  return starts_well && pod->digest == upgrade.record.digest && target->facts.digest == upgrade.record.digest;
 }
 
 /// The one place where a running driver is taken off a node.
@@ -34,36 +55,58 @@ UpgradeState replace_driver_pod(NodeUpgrade& upgrade) {
   }
   if (!edit.unschedulable() && !restarts_in_place(upgrade)) return UpgradeState::wait_for_jobs;
   upgrade.cordon();
-  const bool keeps_modules = driver.is_stale() && can_restart_in_place(upgrade.facts);
+  if (const std::string obstacle = driver.why_no_new_pod(); !obstacle.empty()) return upgrade.turn_back(obstacle);
+  const bool keeps_modules = upgrade.may_restart_in_place();
+  if (!keeps_modules && is_starting_in_place(upgrade)) return await_restart(upgrade, driver.waiting_for());
   if (restarts_in_place(upgrade)) {
-    if (!keeps_modules || driver.pod()->digest != record.digest) return upgrade.restart_with_eviction();
+    if (!keeps_modules || driver.target()->facts.digest != record.digest) return upgrade.restart_with_eviction();
   } else {
     // The state does not prove that the GPUs are free: upstream restarts in place from it, and an administrator may
     // have uncordoned the node meanwhile.
     const auto* workloads = upgrade.read_workloads(PodRead::after_cordon);
-    if (workloads == nullptr) return UpgradeState::pod_restart;
-    if (!gpu_pods_to_evict(*workloads, {}).pods.empty()) {
+    if (workloads == nullptr) return upgrade.await_workloads(UpgradeState::pod_restart);
+    if (!gpu_pods(*workloads).empty()) {
       if (!keeps_modules) return UpgradeState::pod_deletion;
       upgrade.restart_in_place();
     }
   }
 
-  upgrade.step.in_place = restarts_in_place(upgrade);
   if (driver.has_live_pod() && !has_pool_labels(edit, assignment)) record.replacing = driver.pod()->uid;
   set_pool_labels(edit, assignment);
-  const WallTime now = stored_time(upgrade.context.now);
-  if (upgrade.record_attempt()) record.since = now;
-  if (driver.is_stale()) {
-    upgrade.step.delete_pod = driver.pod();
-    if (const std::string& refusal = upgrade.context.deletion_error; !refusal.empty()) {
-      edit.set_reason(refusal);
-      return await_restart(upgrade, refusal, UpgradeRecord::Failure::pod_deletion);
-    }
-    // The time ran out because a leader ended before it deleted the pod, which is no fault of the new driver.
-    if (upgrade.timed_out(record.since, upgrade.driver.limits.restart_timeout)) record.since = now;
-  }
+  if (!assignment.pool) edit.set_annotation(annotation::loaded, "");
+  if (upgrade.record_attempt()) record.since = stored_time(upgrade.context.now);
   edit.set_reason(awaiting_new_pod);
+  if (driver.is_stale()) return write_driver_pod(upgrade, PodWrite::remove(driver.pod()));
   return await_restart(upgrade, driver.waiting_for());
+}
+
+/// A pod may tolerate the cordon, or have been placed just before it. Unset if none has landed since the evictions.
+std::optional<UpgradeState> evict_late_workloads(NodeUpgrade& upgrade, const std::vector<WorkloadPtr>& workloads) {
+  const auto late = gpu_pods(workloads);
+  if (late.empty()) return std::nullopt;
+  if (++upgrade.record.late_workloads > most_late_workloads) return fail_for_late_workloads(upgrade, late);
+  return UpgradeState::pod_deletion;
+}
+
+/// The one place where a node in flight lets another driver start.
+UpgradeState release_driver_pod(NodeUpgrade& upgrade, const PodPtr& gated) {
+  if (!restarts_in_place(upgrade)) {
+    if (!upgrade.edit.unschedulable()) return UpgradeState::wait_for_jobs;
+    const auto* workloads = upgrade.read_workloads(PodRead::before_start);
+    if (workloads == nullptr) return upgrade.await_workloads(UpgradeState::pod_restart);
+    if (const auto next = evict_late_workloads(upgrade, *workloads)) return *next;
+  }
+  return write_driver_pod(upgrade, PodWrite::release(gated));
+}
+
+/// The driver manager fails for as long as the old modules are in use, so its pod's restarts are worth another look.
+std::optional<UpgradeState> look_for_cause_of_restarts(NodeUpgrade& upgrade) {
+  const auto loaded = loaded_driver(upgrade.facts);
+  if (restarts_in_place(upgrade) || !loaded || upgrade.driver_pod.pod()->restarts == 0) return std::nullopt;
+  const auto* workloads = upgrade.read_workloads(PodRead::after_cordon);
+  if (workloads == nullptr) return std::nullopt;
+  upgrade.step.follow = true;
+  return evict_late_workloads(upgrade, *workloads);
 }
 
 /// Once the old pod is on its way out, an earlier reason such as a refused deletion no longer holds. In an ordinary
@@ -71,6 +114,7 @@ UpgradeState replace_driver_pod(NodeUpgrade& upgrade) {
 void update_restart_reason(NodeUpgrade& upgrade) {
   const DriverPodState& driver = upgrade.driver_pod;
   if (driver.is_current() && !driver.pod()->trouble.empty()) return upgrade.edit.set_reason(driver.waiting_for());
+  if (const std::string obstacle = driver.why_no_new_pod(); !obstacle.empty()) return upgrade.edit.set_reason(obstacle);
   // A pod in a crash loop shows no trouble while it runs. Following that would cost two writes for each crash.
   if (driver.is_current() && driver.pod()->restarts > 0) return;
   if (!upgrade.edit.annotation(annotation::reason).empty()) upgrade.edit.set_reason(awaiting_new_pod);
@@ -87,6 +131,8 @@ UpgradeState restart_driver(NodeUpgrade& upgrade) {
     // It cannot load them while workloads use the old ones.
     if (restarts_in_place(upgrade) && !pod.ready && loads_modules) return upgrade.restart_with_eviction();
     upgrade.accept_pod();
+    if (const PodPtr gated = gated_pod(upgrade.facts)) return release_driver_pod(upgrade, gated);
+    if (const auto next = look_for_cause_of_restarts(upgrade)) return *next;
   }
   if (driver.is_as_wanted()) return UpgradeState::validation;
   if (driver.is_current() && driver.pod()->restarts > most_restarts) {

@@ -17,6 +17,12 @@ UpgradeState return_to_service(NodeUpgrade& upgrade);
 /// upgrade-failed.
 UpgradeState recover_from_failure(NodeUpgrade& upgrade);
 
+/// How many GPU pods may land on a node after its first evictions before it fails.
+inline constexpr int most_late_workloads = 2;
+/// The failure for more than that.
+UpgradeState fail_for_late_workloads(NodeUpgrade& upgrade, const std::vector<WorkloadPtr>& pods);
+/// A driver pod that has restarted more often than this has failed.
+inline constexpr int most_restarts = 10;
 /// Whether the node is known to be fit for service. It may ask for the node's pods to be read.
 bool passes_validation(NodeUpgrade& upgrade);
 

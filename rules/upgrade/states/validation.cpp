@@ -54,7 +54,12 @@ bool passes_validation(NodeUpgrade& upgrade) {
 
 UpgradeState validate_driver(NodeUpgrade& upgrade) {
   const DriverPodState& driver = upgrade.driver_pod;
-  if (!driver.is_unmanaged() && driver.is_stale()) return UpgradeState::pod_restart;
+  if (!driver.is_unmanaged() && driver.is_stale()) {
+    // Its present driver is not validated, so it cannot simply go back into service.
+    const std::string obstacle = driver.why_no_new_pod();
+    return obstacle.empty() ? UpgradeState::pod_restart : upgrade.fail(UpgradeRecord::Failure::restart, obstacle);
+  }
+  if (driver.is_current() && gated_pod(upgrade.facts)) return UpgradeState::pod_restart;
   if (driver.is_current()) upgrade.accept_pod();
   const ValidationCheck found = check_validation(upgrade);
   if (found.outcome == ValidationCheck::Outcome::passed) return UpgradeState::uncordon;
@@ -69,9 +74,7 @@ UpgradeState validate_driver(NodeUpgrade& upgrade) {
 }
 
 UpgradeState return_to_service(NodeUpgrade& upgrade) {
-  NodeEdit& edit = upgrade.edit;
-  if (edit.annotation(annotation::cordoned_before) != "true") edit.set_unschedulable(false);
-  edit.set_annotation(annotation::cordoned_before, "");
+  upgrade.uncordon();
   const PodPtr& pod = upgrade.driver_pod.pod();
   const bool served = !upgrade.driver_pod.is_unmanaged() && upgrade.facts.assignment.pool;
   const char* manner =

@@ -75,9 +75,9 @@ TEST(Findings, AConflictComesBeforeAHoldAndThatBeforeAPoolsProblem) {
   EXPECT_EQ(findings_in_force(nullptr, {}, serving).message, "hold");
   serving.view = samples::share(DriverView{});
   EXPECT_EQ(findings_in_force(nullptr, {}, serving).message, "pool");
-  serving.pools = {.awaited_daemon_set = "set", .digest_pending = true};
+  serving.pools = {.awaited_daemon_set = "set"};
   EXPECT_EQ(findings_in_force(nullptr, {}, serving).waiting,
-            "waiting for DaemonSet set, which changes only when no node is restarting in place");
+            "waiting for DaemonSet set");
 }
 
 TEST(Findings, TheClusterPolicySumsUpTheNodesAndTheDrivers) {

@@ -108,16 +108,6 @@ TEST(UpgradeBudget, AFailedNodeKeepsItsSlotUntilItIsSkippedOrDeleted) {
   EXPECT_THAT(budget.admit(), testing::ElementsAre("n2"));
 }
 
-TEST(UpgradeBudget, AGrantToRestartInPlaceExposesWorkloads) {
-  OwnBudget budget(0, 1, {100, true});
-  NodeReport report = queued("n0");
-  report.in_place = true;
-  budget.record(report);
-  EXPECT_TRUE(budget->restarts_have_their_pods());
-  budget.admit();
-  EXPECT_FALSE(budget->restarts_have_their_pods());
-}
-
 TEST(UpgradeBudget, ItsCountsAreThoseOfItsLatestReportsAfterAnyHistory) {
   std::mt19937 random(7);  // NOLINT(cert-msc51-cpp): seeded, so that a failure repeats
   OwnBudget budget(0, 3, {50, true});

@@ -99,6 +99,8 @@ class AReconciler : public testing::Test {
   }
 
   NodeFacts facts{.node = samples::share(samples::gpu_node("n")), .epoch = 2};
+  const PodPtr gated = samples::share(Pod{.uid = "gated", .daemon_set = "p", .daemon_set_uid = "ds", .revision_hash = "new", .digest = "2",
+                                          .scheduling_gates = {"example.com/quota", scheduling_gate}});
   NodeReconciler reconciler;
   SteadyTime now{1h};
   std::uint64_t heartbeat = 0;
@@ -200,20 +202,50 @@ TEST_F(AReconciler, QueueingWaitsBehindOtherWritesButTheFirstWriteOfANodeThatJoi
 }
 
 TEST_F(AReconciler, ADeletionWithNoAnswerIsRepeatedUntilItsOutcomeIsCertain) {
-  ASSERT_TRUE(cordon_with({}).delete_pod);
-  reconciler.deletion_answered(api_error(Kind::no_answer));
+  ASSERT_TRUE(cordon_with({}).pod_write);
+  reconciler.pod_write_answered(api_error(Kind::no_answer), now);
   facts.assignment.leave_unchanged = true;
   reconciler.set_facts(facts);
-  ASSERT_TRUE(next().delete_pod) << "although the node no longer needs it";
-  reconciler.deletion_answered(api_error(Kind::forbidden));
+  ASSERT_TRUE(next().pod_write) << "although the node no longer needs it";
+  reconciler.pod_write_answered(api_error(Kind::forbidden), now);
   const NodeAction explanation = next();
   EXPECT_EQ(reason_in(explanation), "cannot delete the driver pod: the answer is no");
   store(explanation);
-  ASSERT_TRUE(next().delete_pod);
-  reconciler.deletion_answered(api_error(Kind::not_found));
+  ASSERT_TRUE(next().pod_write);
+  reconciler.pod_write_answered(api_error(Kind::not_found), now);
   reconciler.set_facts(facts);
   EXPECT_TRUE(reconciler.facts().pods.at(0)->deleting) << "although the watch does not show it yet";
-  EXPECT_FALSE(next().delete_pod);
+  EXPECT_FALSE(next().pod_write);
+}
+
+TEST_F(AReconciler, ARefusedReleaseIsExplainedAndTriedAgainOnlyAfterAnotherLook) {
+  cordon_with({});
+  reconciler.pod_write_answered(std::nullopt, now);
+  facts.pods = {gated};
+  reconciler.set_facts(facts);
+  const auto look = [&] {
+    EXPECT_TRUE(next().start_reading);
+    reconciler.reading()->listed(std::vector<WorkloadPtr>());
+    return next();
+  };
+  ASSERT_EQ(look().pod_write.value().action, PodWrite::Action::release);
+  EXPECT_FALSE(reconciler.pod_write_answered(api_error(Kind::forbidden), now));
+  const NodeAction explanation = look();
+  EXPECT_EQ(reason_in(explanation), "cannot let the driver pod start: the answer is no");
+  store(explanation);
+  ASSERT_TRUE(next().pod_write);
+  EXPECT_TRUE(reconciler.pod_write_answered(std::nullopt, now));
+  EXPECT_THAT(reconciler.facts().pods.at(0)->scheduling_gates, testing::ElementsAre("example.com/quota"));
+}
+
+TEST_F(AReconciler, AReplacementIsSentAgainUnderTheSameNameOnlyIfTheWatchNeverShowsIt) {
+  const PodWrite write = PodWrite::replace(gated, {});
+  EXPECT_EQ(write.body, PodWrite::replace(gated, {}).body);
+  PodWriter writer;
+  ASSERT_TRUE(writer.begin(write, false, now));
+  EXPECT_TRUE(writer.answered(api_error(Kind::conflict), now));
+  EXPECT_FALSE(writer.begin(write, false, now + 19s));
+  EXPECT_TRUE(writer.begin(write, false, now + 20s));
 }
 
 TEST_F(AReconciler, AnEvictionIsSentOnceAndARefusedOneAgainAfterAPause) {

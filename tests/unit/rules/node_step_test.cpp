@@ -4,130 +4,13 @@
 
 #include "base/fingerprint.hpp"
 #include "rules/model/upgrade_record.hpp"
-#include "tests/unit/rules/samples.hpp"
+#include "tests/unit/rules/one_node.hpp"
 
 namespace gpufleet::rules {
 namespace {
 
 using namespace std::chrono_literals;
 using testing::HasSubstr;
-
-/// One node that runs revision "old" of pool "p" of driver "main". Every step starts from what is stored on the node,
-/// as after a change of leader.
-class OneNode : public testing::Test {
- protected:
-  OneNode() {
-    aim("old", "1");
-    start_pod();
-    settle();
-  }
-
-  /// Makes this the pool's revision.
-  void aim(const std::string& revision, const std::string& digest) {
-    Target target{.facts = {.hash = TemplateHash(revision), .digest = Digest(digest)},
-                  .current = {RevisionHash(revision)}};
-    if (pool.target) target.outdated = pool.target->current;
-    pool.target = target;
-  }
-
-  void start_pod(bool ready = true) {
-    pod = Pod{.name = "driver",
-              .uid = "pod-" + std::to_string(++pods_started),
-              .scheduled = true,
-              .daemon_set = pool.name,
-              .daemon_set_uid = pool.daemon_set_uid,
-              .revision_hash = *pool.target->current.begin(),
-              .digest = pool.target->facts.digest,
-              .phase = Phase::running,
-              .ready = ready};
-    running = pool;
-  }
-
-  NodeFacts facts() const {
-    NodeFacts made{.node = samples::share(node), .pods = other_pods};
-    if (pod) made.pods.push_back(samples::share(*pod));
-    made.assignment = {.operands = Operands::container,
-                       .owner = pool.owner,
-                       .pool = samples::share(pool),
-                       .driver = samples::share(driver),
-                       .moves_frozen = frozen,
-                       .has_validator = has_validator};
-    if (pod && !pod->daemon_set.empty())
-      made.assignment.running = running.name == pool.name ? made.assignment.pool : samples::share(running);
-    return made;
-  }
-
-  /// Applies writes and answers reads until the node waits. Returns that last step.
-  NodeStep settle() {
-    NodeContext context = troubles;
-    context.now = now;
-    context.granted = std::exchange(granted, false);
-    context.queue_reason = "no slot";
-    for (int turn = 0; turn < 20; ++turn) {
-      NodeStep step = next_step(facts(), context);
-      context.granted = false;
-      if (!step.edit.empty()) {
-        node = step.edit.applied();
-        ++writes;
-        if (step.event) events.push_back(step.event->reason);
-      } else if (step.read != PodRead::none && step.read != context.workloads_read) {
-        EXPECT_TRUE(step.read == PodRead::fresh || node.unschedulable) << "workloads were listed before the cordon";
-        context.workloads = &workloads;
-        context.workloads_read = step.read;
-      } else {
-        return step;
-      }
-    }
-    throw std::logic_error("the node never comes to rest");
-  }
-
-  NodeStep grant() {
-    granted = true;
-    return settle();
-  }
-  void label(const StringMap& changes) { node.labels = Labels(samples::with(samples::as_map(node.labels), changes)); }
-  void annotate(const StringMap& changes) {
-    node.annotations = Labels(samples::with(samples::as_map(node.annotations), changes));
-  }
-  void run(const Workload& workload) { workloads.push_back(samples::share(workload)); }
-  std::string_view state() const { return node.labels.get(label::upgrade_state); }
-  std::string reason() const { return std::string(node.annotations.get(annotation::reason)); }
-  void hand_to_team() {
-    pool = {.name = "q",
-            .label = "q",
-            .owner = "team",
-            .deploy_label = label::deploy_driver,
-            .app = "q",
-            .key = pool.key,
-            .daemon_set_uid = "ds-q",
-            .selects_on_pool = true};
-    aim("team", "9");
-    driver.id = "team";
-  }
-
-  Node node = samples::gpu_node("n");
-  PoolView pool{.name = "p",
-                .label = "p",
-                .owner = "main",
-                .deploy_label = label::deploy_driver,
-                .app = "p",
-                .key = {"ubuntu", "22.04"},
-                .daemon_set_uid = "ds-p",
-                .selects_on_pool = true};
-  PoolView running;
-  DriverView driver{.id = "main", .policy = {.auto_upgrade = true}};
-  std::optional<Pod> pod;
-  std::vector<PodPtr> other_pods;
-  std::vector<WorkloadPtr> workloads;
-  WallTime now{1'800'000'000s};
-  NodeContext troubles;
-  bool granted = false;
-  bool frozen = false;
-  bool has_validator = false;
-  int pods_started = 0;
-  int writes = 0;
-  std::vector<std::string> events;
-};
 
 TEST_F(OneNode, AFirstDriverMakesItDoneInOneWriteWithNoCordon) {
   EXPECT_EQ(writes, 1);
@@ -143,49 +26,19 @@ TEST_F(OneNode, AnUpgradeEvictsThenRestartsAndEndsWithNothingLeftBehind) {
   run(samples::job("train"));
   run(samples::job("web", false));
   aim("new", "2");
-  EXPECT_FALSE(settle().delete_pod);
+  EXPECT_FALSE(deletes_pod(settle()));
   EXPECT_EQ(std::pair(state(), reason()), std::pair(std::string_view("upgrade-required"), std::string("no slot")));
   const NodeStep evicting = grant();
   EXPECT_EQ(evicting.evict, std::vector{workloads.front()});
-  EXPECT_FALSE(evicting.delete_pod);
+  EXPECT_FALSE(deletes_pod(evicting));
   workloads.erase(workloads.begin());
-  EXPECT_TRUE(settle().delete_pod);
+  EXPECT_TRUE(deletes_pod(settle()));
   start_pod();
   settle();
+  EXPECT_EQ(node.annotations.get(annotation::loaded), "new@2");
+  annotate({{annotation::loaded, "old@1"}});
   EXPECT_EQ(node, before);
   EXPECT_THAT(events, testing::ElementsAre("DriverUpgraded"));
-}
-
-TEST_F(OneNode, TheSameDigestRestartsInPlaceAndIsExposedUntilTheNewPodExists) {
-  run(samples::job("train"));
-  aim("new", "1");
-  const NodeStep step = grant();
-  EXPECT_TRUE(step.delete_pod && step.evict.empty() && node.unschedulable);
-  pod->deleting = true;
-  EXPECT_TRUE(report_of(facts()).awaits_in_place_pod);
-  start_pod(false);
-  EXPECT_FALSE(report_of(facts()).awaits_in_place_pod);
-}
-
-TEST_F(OneNode, ARestartInPlaceThatGetsNoNewPodStaysExposedUntilItsWorkloadsHaveGone) {
-  run(samples::job("train"));
-  aim("new", "1");
-  grant();
-  pod.reset();
-  now += 30min;
-  settle();
-  EXPECT_EQ(state(), "upgrade-failed");
-  pool.target.reset();
-  EXPECT_TRUE(settle().evict.empty()) << "a cosmetic cure needs no eviction";
-  label({{label::upgrade_skip, "true"}});
-  EXPECT_FALSE(report_of(facts()).awaits_in_place_pod);
-  label({{label::upgrade_skip, ""}});
-  pool.digest_pending = true;
-  EXPECT_EQ(settle().evict.size(), 1);
-  EXPECT_TRUE(report_of(facts()).awaits_in_place_pod);
-  workloads.clear();
-  settle();
-  EXPECT_FALSE(report_of(facts()).awaits_in_place_pod);
 }
 
 TEST_F(OneNode, NoDeadlineExpiresWhileAWatchIsDown) {
@@ -205,10 +58,10 @@ TEST_F(OneNode, TheRestartTimeoutWaitsForTheDeletionUnlessTheServerRefusesThat) 
   aim("new", "2");
   grant();
   now += 1h;
-  EXPECT_TRUE(settle().delete_pod);
-  troubles.deletion_error = "cannot delete the driver pod: denied";
-  EXPECT_TRUE(settle().delete_pod);
-  EXPECT_EQ(reason(), troubles.deletion_error);
+  EXPECT_TRUE(deletes_pod(settle()));
+  troubles.pod_refusal = "cannot delete the driver pod: denied";
+  EXPECT_TRUE(deletes_pod(settle()));
+  EXPECT_EQ(reason(), troubles.pod_refusal);
   now += 30min;
   settle();
   EXPECT_EQ(state(), "upgrade-failed");
@@ -221,9 +74,9 @@ TEST_F(OneNode, ARefusedDeletionIsNoLongerItsReasonOnceTheOldPodHasGone) {
     aim(revision, revision);
     grant();
     const std::string awaiting = reason();
-    troubles.deletion_error = "the server refused";
+    troubles.pod_refusal = "the server refused";
     settle();
-    EXPECT_EQ(reason(), std::exchange(troubles.deletion_error, ""));
+    EXPECT_EQ(reason(), std::exchange(troubles.pod_refusal, ""));
     pod->deleting = true;
     if (new_pod_came_at_once) start_pod(false);
     settle();
@@ -337,7 +190,7 @@ TEST_F(OneNode, ARealChangeDuringACosmeticOneClearsWorkloadsFirst) {
   start_pod(false);
   aim("real", "2");
   const NodeStep step = settle();
-  EXPECT_FALSE(step.delete_pod);
+  EXPECT_FALSE(deletes_pod(step));
   EXPECT_EQ(step.evict.size(), 1);
 }
 
@@ -420,7 +273,7 @@ TEST_F(OneNode, ADrainFollowsARefusalButNeverLeavesAGpuPodUnderTheRestart) {
   EXPECT_EQ(grant().evict, std::vector{workloads.back()});
   EXPECT_EQ(state(), "drain-required");
   workloads.pop_back();
-  EXPECT_FALSE(settle().delete_pod);
+  EXPECT_FALSE(deletes_pod(settle()));
   EXPECT_EQ(state(), "upgrade-failed");
 }
 
@@ -436,7 +289,7 @@ TEST_F(OneNode, ACrashingDriverFailsAndARevertHealsIt) {
   EXPECT_EQ(state(), "upgrade-failed");
   EXPECT_TRUE(report_of(facts()).holds_slot);
   aim("old", "1");
-  EXPECT_TRUE(settle().delete_pod);
+  EXPECT_TRUE(deletes_pod(settle()));
   start_pod();
   settle();
   EXPECT_FALSE(node.unschedulable);
@@ -451,7 +304,7 @@ TEST_F(OneNode, ARevertHealsAFailureOfATemplateThatArrivedDuringTheRestart) {
   settle();
   EXPECT_EQ(state(), "upgrade-failed");
   aim("good", "2");
-  EXPECT_TRUE(settle().delete_pod);
+  EXPECT_TRUE(deletes_pod(settle()));
 }
 
 TEST_F(OneNode, ARetryReplacesAPodThatNeverBecameReady) {
@@ -459,10 +312,10 @@ TEST_F(OneNode, ARetryReplacesAPodThatNeverBecameReady) {
   grant();
   start_pod(false);
   now += 30min;
-  EXPECT_FALSE(settle().delete_pod);
+  EXPECT_FALSE(deletes_pod(settle()));
   EXPECT_EQ(state(), "upgrade-failed");
   annotate({{annotation::retry, "true"}});
-  EXPECT_TRUE(settle().delete_pod);
+  EXPECT_TRUE(deletes_pod(settle()));
   EXPECT_FALSE(node.annotations.has(annotation::retry));
 }
 
@@ -475,7 +328,7 @@ TEST_F(OneNode, RequeueingAFailedNodeOrRemovingItsStateRetriesItInItsOwnSlot) {
     settle();
     label({{label::upgrade_state, by_hand}});
     EXPECT_TRUE(report_of(facts()).holds_slot);
-    EXPECT_TRUE(settle().delete_pod);
+    EXPECT_TRUE(deletes_pod(settle()));
     start_pod();
     settle();
     EXPECT_FALSE(node.unschedulable);
@@ -504,7 +357,7 @@ TEST_F(OneNode, ASafeLoadIsUnblockedOnlyAfterEvictionAndKeepsItsPod) {
   EXPECT_EQ(grant().evict.size(), 1);
   EXPECT_TRUE(node.annotations.has(annotation::safe_load));
   workloads.clear();
-  EXPECT_FALSE(settle().delete_pod);
+  EXPECT_FALSE(deletes_pod(settle()));
   EXPECT_FALSE(node.annotations.has(annotation::safe_load));
 }
 
@@ -524,9 +377,9 @@ TEST_F(OneNode, AnOrphanThatItsLabelsHaveLeftGoesEvenIfTheNextDaemonSetIsMissing
   hand_to_team();
   grant();
   pool.target.reset();
-  EXPECT_TRUE(settle().delete_pod);
+  EXPECT_TRUE(deletes_pod(settle()));
   node.unschedulable = false;
-  EXPECT_TRUE(settle().delete_pod);
+  EXPECT_TRUE(deletes_pod(settle()));
 }
 
 TEST_F(OneNode, IfItsDriverIsDeletedInFlightItEndsWithNoEviction) {
@@ -596,7 +449,7 @@ TEST_F(OneNode, ItGoesOnFromEveryStateThatUpstreamLeaves) {
     if (has_new_pod) start_pod();
     label({{label::upgrade_state, left}});
     node.unschedulable = left != std::string_view("cordon-required");
-    EXPECT_EQ(settle().delete_pod == nullptr, has_new_pod);
+    EXPECT_EQ(!deletes_pod(settle()), has_new_pod);
     start_pod();
     settle();
     EXPECT_EQ(state(), "upgrade-done");
@@ -614,17 +467,17 @@ TEST_F(OneNode, AFailureOnATemplateThatItsPodNeverHadIsTriedAgain) {
   ASSERT_EQ(state(), "upgrade-failed");
   pod = made_before_the_edit;
   pod->uid = "seen late";
-  EXPECT_TRUE(settle().delete_pod);
+  EXPECT_TRUE(deletes_pod(settle()));
 }
 
 TEST_F(OneNode, AFailureToDeleteTheOldPodIsNotTriedAgainByItself) {
   aim("new", "2");
   grant();
-  troubles.deletion_error = "no";
+  troubles.pod_refusal = "no";
   now += 31min;
   settle();
-  troubles.deletion_error.clear();
-  EXPECT_FALSE(settle().delete_pod);
+  troubles.pod_refusal.clear();
+  EXPECT_FALSE(deletes_pod(settle()));
   EXPECT_EQ(state(), "upgrade-failed");
 }
 

@@ -12,8 +12,6 @@ using namespace std::chrono_literals;
 class ADaemonSetsWrite : public testing::Test {
  protected:
   using Action = DaemonSetWrite::Action;
-  using AfterFailure = DaemonSetWriteSchedule::AfterFailure;
-  using Kind = kube::ApiError::Kind;
 
   void want(const DaemonSetWrite& write, bool nodes_labelled = true) {
     schedule.set_change(
@@ -27,7 +25,6 @@ class ADaemonSetsWrite : public testing::Test {
     ASSERT_TRUE(next().send);
   }
 
-  const DaemonSetWrite new_digest{.action = Action::patch, .changes_template = true, .changes_digest = true};
   ObjectPtr live = samples::share(Object{.uid = "ds", .generation = 1});
   ObjectPtr stored;
   SteadyTime now{1h};
@@ -43,50 +40,15 @@ TEST_F(ADaemonSetsWrite, ThatMakesPodsWaitsForTheirServiceAccountAndPassesOnItsR
   EXPECT_TRUE(next().send);
 }
 
-TEST_F(ADaemonSetsWrite, OfANewDigestWaitsForTheAnswerToItsLatestQuestionAboutRestarts) {
-  want(new_digest);
-  schedule.set_managed_objects({ApplyOutcome::State::applied});
-  EXPECT_TRUE(next().await_restarts);
-  EXPECT_FALSE(next().await_restarts);
-  const std::uint64_t first = schedule.restarts_question();
-  want({});
-  EXPECT_TRUE(next().idle) << "so nodes may restart in place again";
-  want(new_digest);
-  EXPECT_TRUE(next().await_restarts);
-  schedule.restarts_done(first);
-  EXPECT_FALSE(next().send);
-  schedule.forget_restarts();
-  EXPECT_TRUE(next().await_restarts);
-  schedule.restarts_done(schedule.restarts_question());
-  EXPECT_TRUE(next().send);
-}
-
-TEST_F(ADaemonSetsWrite, OfATemplateWithNoAnswerIsRepeatedAndReadBackBeforeThePoolIsIdle) {
+TEST_F(ADaemonSetsWrite, WaitsWhileTheWatchIsBehindTheServersLastAnswer) {
   send_template();
-  EXPECT_EQ(schedule.failed({Kind::no_answer}), AfterFailure::decide_again);
-  want({});
-  EXPECT_TRUE(next().send->write.changes_template);
-  EXPECT_EQ(schedule.failed({Kind::conflict}), AfterFailure::read_back);
-  schedule.read_back_answered(kube::ApiError{Kind::server_fault});
-  EXPECT_FALSE(next().idle);
-  schedule.read_back_answered(std::nullopt);
   stored = samples::share(Object{.uid = "ds", .generation = 2});
-  EXPECT_FALSE(next().idle) << "until the watch shows what was read";
-  live = stored;
-  want({});
-  EXPECT_TRUE(next().idle);
-}
-
-TEST_F(ADaemonSetsWrite, ThatIsRefusedIsGivenUp) {
-  send_template();
-  EXPECT_EQ(schedule.failed({Kind::invalid}), AfterFailure::refused);
-  want({});
-  EXPECT_TRUE(next().idle);
+  EXPECT_FALSE(next().send);
 }
 
 TEST_F(ADaemonSetsWrite, IsSentAgainOnlyIfTheWatchNeverShowsIt) {
   send_template();
-  schedule.written(now);
+  schedule.written(schedule.change()->write, now);
   ASSERT_EQ(next().wake, now + 20s);
   now += 20s;
   EXPECT_TRUE(next().send);

@@ -116,6 +116,10 @@ spec:
                       description: A label selector. A pod that matches must be ready on the node before its uncordon.
                       type: string
                       maxLength: 4096
+                restartInPlace:
+                  description: Never clears a node's GPU workloads even for a change that keeps the driver's digest.
+                  type: string
+                  enum: [Allow, Never]
                 windows:
                   description: Nodes start only while one of these is open. Empty means at any time.
                   type: array

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace gpufleet::rules {
+
+/// A taint that keeps pods off a node. PreferNoSchedule does not, and is never kept.
+struct Taint {
+  std::string key;
+  std::string value;
+  bool no_execute = false;  // it ends running pods too; otherwise it is NoSchedule
+
+  const char* effect() const { return no_execute ? "NoExecute" : "NoSchedule"; }
+  std::string text() const;  // as kubectl writes it
+  auto operator<=>(const Taint&) const = default;
+};
+
+struct Toleration {
+  std::string key;  // empty: any
+  std::string value;
+  std::string effect;  // empty: any
+  bool any_value = false;
+
+  bool operator==(const Toleration&) const = default;
+};
+using Tolerations = std::vector<Toleration>;
+
+bool tolerates(const Tolerations& tolerations, const Taint& taint);
+/// What the DaemonSet controller adds to every pod that it makes.
+const Tolerations& daemon_set_tolerations();
+
+}  // namespace gpufleet::rules

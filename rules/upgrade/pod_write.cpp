@@ -1,0 +1,100 @@
+#include "rules/upgrade/pod_write.hpp"
+
+#include <fmt/format.h>
+#include "base/check.hpp"
+#include "base/fingerprint.hpp"
+#include "rules/model/enum_names.hpp"
+#include "rules/model/names.hpp"
+
+namespace gpufleet::rules {
+namespace {
+
+constexpr std::chrono::seconds replacement_patience{20};
+constexpr EnumNames<PodWrite::Action, 3> refusal_leads{{"cannot delete the driver pod",
+                                                        "cannot let the driver pod start",
+                                                        "cannot give the node the driver pod that it had"}};
+
+/// The gated pod determines the name, so a request that is repeated makes no second pod.
+std::string replacement_name(const Pod& gated) {
+  constexpr std::size_t longest_prefix = 57;
+  std::string prefix = gated.daemon_set.substr(0, longest_prefix);
+  prefix.erase(prefix.find_last_not_of(".-") + 1);
+  return fmt::format("{}-{}", prefix, fingerprint(gated.uid).substr(11));
+}
+
+}  // namespace
+
+PodWrite PodWrite::remove(PodPtr pod) {
+  Json options = {{"preconditions", {{"uid", pod->uid}}}};
+  return {Action::remove, std::move(pod), std::move(options)};
+}
+
+PodWrite PodWrite::release(PodPtr gated) {
+  Json others = Json::array();
+  for (const std::string& gate : gated->scheduling_gates) {
+    if (gate != scheduling_gate) others.push_back({{"name", gate}});
+  }
+  Json patch = {{{"op", "test"}, {"path", "/metadata/uid"}, {"value", gated->uid}},
+                {{"op", "add"}, {"path", "/spec/schedulingGates"}, {"value", std::move(others)}}};
+  return {Action::release, std::move(gated), std::move(patch)};
+}
+
+PodWrite PodWrite::replace(PodPtr gated, const Object& controller_revision) {
+  const Json& pod_template = at(controller_revision.body, {"data", "spec", "template"});
+  Json metadata = at(pod_template, {"metadata"});
+  metadata["name"] = replacement_name(*gated);
+  metadata["labels"][label::revision_hash] = at(controller_revision.body, {"metadata", "labels", label::revision_hash});
+  metadata["ownerReferences"] = Json::array({{{"apiVersion", "apps/v1"},
+                                              {"kind", "DaemonSet"},
+                                              {"name", gated->daemon_set},
+                                              {"uid", gated->daemon_set_uid},
+                                              {"controller", true}}});
+  Json spec = at(pod_template, {"spec"});
+  spec["nodeName"] = gated->node;
+  // A pod that has a node may have no gate. The kubelet would refuse it over a selector that has been replaced since.
+  spec.erase("schedulingGates");
+  spec.erase("nodeSelector");
+  for (const Toleration& added : daemon_set_tolerations()) {
+    spec["tolerations"].push_back({{"key", added.key}, {"operator", "Exists"}, {"effect", added.effect}});
+  }
+  Json pod = {{"apiVersion", "v1"}, {"kind", "Pod"}, {"metadata", std::move(metadata)}, {"spec", std::move(spec)}};
+  return {Action::replace, std::move(gated), std::move(pod)};
+}
+
+bool PodWriter::begin(const PodWrite& write, bool holds_slot, SteadyTime now) {
+  if (write.pod->uid == done_uid_ && now < repeat_at_) return false;
+  write_ = std::make_unique<const PodWrite>(write);
+  must_settle_ = holds_slot && write.action == PodWrite::Action::remove;
+  return true;
+}
+
+bool PodWriter::answered(const std::optional<kube::ApiError>& error, SteadyTime now) {
+  using Kind = kube::ApiError::Kind;
+  check(write_ != nullptr, "an answer follows a write");
+  const bool replaces = write_->action == PodWrite::Action::replace;
+  // A conflict means that the name belongs to another pod now, or that the replacement exists.
+  const bool done = !error || error->kind == Kind::conflict || (error->kind == Kind::not_found && !replaces);
+  if (done) {
+    done_action_ = write_->action;
+    done_uid_ = write_->pod->uid;
+    repeat_at_ = replaces ? now + replacement_patience : now;
+  }
+  // With no answer at all, the Node cannot be written either.
+  refusal_ = !done && error->answered() ? fmt::format("{}: {}", refusal_leads[write_->action], error->message) : "";
+  outcome_unknown_ = must_settle_ && !done && (outcome_unknown_ || error->outcome_unknown());
+  must_settle_ = outcome_unknown_;
+  if (!must_settle_) write_.reset();
+  return done;
+}
+
+void PodWriter::apply_to(std::vector<PodPtr>& pods) const {
+  for (PodPtr& pod : pods) {
+    if (pod->uid != done_uid_ || done_action_ == PodWrite::Action::replace) continue;
+    auto marked = std::make_shared<Pod>(*pod);
+    if (done_action_ == PodWrite::Action::remove) marked->deleting = true;
+    if (done_action_ == PodWrite::Action::release) std::erase(marked->scheduling_gates, scheduling_gate);
+    pod = std::move(marked);
+  }
+}
+
+}  // namespace gpufleet::rules

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "base/time.hpp"
+#include "kube/model/api_error.hpp"
+#include "rules/model/views.hpp"
+
+namespace gpufleet::rules {
+
+/// A request about a node's driver pod.
+struct PodWrite {
+  enum class Action {
+    remove,
+    release,  // lifts its scheduling gate
+    /// Creates a pod of an earlier revision on the node. Of two pods, the DaemonSet controller keeps the one that is
+    /// scheduled, so it then deletes the gated one.
+    replace,
+  };
+
+  Action action = Action::remove;
+  PodPtr pod;
+  Json body;
+
+  static PodWrite remove(PodPtr pod);
+  static PodWrite release(PodPtr gated);
+  static PodWrite replace(PodPtr gated, const Object& controller_revision);
+};
+
+/// A node's last PodWrite, and what its answer means until the watch shows the outcome.
+class PodWriter {
+ public:
+  /// Returns false if the write was just made, and the watch has until `repeat_at` to show that.
+  bool begin(const PodWrite& write, bool holds_slot, SteadyTime now);
+  /// Returns whether the write has nothing left to do, which some errors mean too.
+  bool answered(const std::optional<kube::ApiError>& error, SteadyTime now);
+
+  /// The deletion that has to be repeated before anything else is decided, or null. Otherwise it could be applied
+  /// after the node has given up its slot.
+  const PodWrite* unsettled() const { return must_settle_ ? write_.get() : nullptr; }
+  SteadyTime repeat_at() const { return repeat_at_; }
+  /// Why the server would not take the write, for the node's reason.
+  const std::string& refusal() const { return refusal_; }
+  void clear_refusal() { refusal_.clear(); }
+  /// Shows the pod as deleted or released, since the watch does that only later.
+  void apply_to(std::vector<PodPtr>& pods) const;
+
+ private:
+  std::unique_ptr<const PodWrite> write_;  // under way, or unsettled
+  bool must_settle_ = false;
+  bool outcome_unknown_ = false;
+  PodWrite::Action done_action_ = PodWrite::Action::remove;
+  std::string done_uid_;
+  SteadyTime repeat_at_;
+  std::string refusal_;
+};
+
+}  // namespace gpufleet::rules

@@ -1,0 +1,168 @@
+#include "rules/upgrade/unadmitted.hpp"
+
+#include "rules/model/names.hpp"
+#include "rules/upgrade/gpu_workloads.hpp"
+#include "rules/upgrade/need.hpp"
+#include "rules/upgrade/node_labels.hpp"
+
+namespace gpufleet::rules {
+namespace {
+
+/// The node's pods as of now, or null until they have been read.
+const std::vector<WorkloadPtr>* fresh_workloads(NodeStep& step, const NodeContext& context) {
+  step.read = PodRead::fresh;
+  return context.workloads_read == PodRead::fresh ? context.workloads : nullptr;
+}
+
+/// Unset until the node's pods have been read. They are followed, so that the answer stays true.
+std::optional<bool> has_gpu_workloads(NodeStep& step, const NodeContext& context) {
+  const auto* workloads = fresh_workloads(step, context);
+  if (workloads == nullptr) return std::nullopt;
+  step.follow = true;
+  return std::any_of(workloads->begin(), workloads->end(), [](const WorkloadPtr& pod) { return holds_a_gpu(*pod); });
+}
+
+/// The same, for a node that needs a slot if it has any. That is stored, so that its need follows from the Node alone.
+bool gpus_are_free(NodeStep& step, const NodeContext& context) {
+  const auto in_use = has_gpu_workloads(step, context);
+  if (!in_use) {
+    step.edit.set_annotation(annotation::gpus_in_use, step.edit.before().annotations.get(annotation::gpus_in_use));
+  } else if (*in_use) {
+    step.edit.set_annotation(annotation::gpus_in_use, "true");
+  }
+  return in_use == false;
+}
+
+bool is_covered(const Assignment& assignment) {
+  return assignment.driver && assignment.driver->limits.covered;
+}
+
+bool runs_a_driver(const std::vector<WorkloadPtr>& workloads, bool pending_counts) {
+  return std::any_of(workloads.begin(), workloads.end(), [&](const WorkloadPtr& pod) {
+    return is_driver(pod->labels.get(label::component), pod->labels.get("app")) && !pod->deleting &&
+           (pending_counts || pod->phase != Phase::pending);
+  });
+}
+
+/// Whether giving it the labels of its assignment would change one that some DaemonSet may select.
+bool labels_name_another_pool(const Labels& labels, const Assignment& assignment) {
+  const auto differs = [&](const char* key, std::string_view wanted) {
+    return !labels.get(key).empty() && labels.get(key) != wanted;
+  };
+  if (differs(label::pool, assignment.pool ? assignment.pool->label : "")) return true;
+  return !assignment.owner_frozen &&
+         (differs(label::owner, assignment.owner) || differs(label::upstream_owner, assignment.owner));
+}
+
+bool has_rebooted_into_another_platform(const NodeFacts& facts) {
+  const Assignment& assignment = facts.assignment;
+  const Platform served = Platform::from_text(facts.node->annotations.get(annotation::platform));
+  return served.excludes(Platform::of_node(facts.node->labels)) && assignment.pool && !assignment.leave_unchanged &&
+         (!assignment.running || assignment.running->selects_on_pool);
+}
+
+void forget_loaded_driver(NodeEdit& edit) {
+  edit.set_annotation(annotation::loaded, "");
+  if (edit.state() == UpgradeState::done) edit.set_state(UpgradeState::none);
+}
+
+/// For a node whose driver pod has gone while its modules may still be loaded.
+bool may_change_pool(NodeStep& step, const NodeFacts& facts, const NodeContext& context, const LoadedDriver& loaded) {
+  const PoolViewPtr& pool = facts.assignment.pool;
+  if (former_pool_replaces_pod(facts)) {
+    return !is_covered(facts.assignment) && has_gpu_workloads(step, context) == false;
+  }
+  if (!pool || (pool->target && can_reuse_modules(loaded, pool->target->facts))) return true;
+  return gpus_are_free(step, context);
+}
+
+ObjectPtr loaded_revision(const NodeFacts& facts) {
+  const PoolView* pool = selecting_pool(facts);
+  const auto loaded = loaded_driver(facts);
+  if (!loaded || pool == nullptr || !pool->target) return nullptr;
+  const auto found = pool->target->revisions.find(loaded->revision);
+  return found == pool->target->revisions.end() ? nullptr : found->second;
+}
+
+/// Whether the gated pod may be of the newest template. If not, the node gets its own again, or waits for a slot.
+bool may_take_newest(NodeStep& step, const NodeFacts& facts, const NodeContext& context, const Target& target) {
+  const auto loaded = loaded_driver(facts);
+  // In flight, the driver manager leaves the evictions to gpufleet even if autoUpgrade is off.
+  const bool keeps_driver = keeps_its_driver(facts.assignment) || in_flight(step.edit.state());
+  if (!loaded || !keeps_driver || target.current.contains(loaded->revision)) return true;
+  if (!loaded_revision(facts)) return can_reuse_modules(*loaded, target.facts) || gpus_are_free(step, context);
+  const auto stays = is_covered(facts.assignment) ? std::optional(true) : has_gpu_workloads(step, context);
+  if (stays == true) restore_driver_pod(step, facts);
+  return stays == false;
+}
+
+void start_gated_pod(NodeStep& step, const NodeFacts& facts, const NodeContext& context, const PodPtr& pod) {
+  const std::optional<Target>& target = selecting_pool(facts)->target;
+  if (!target || !may_take_newest(step, facts, context, *target)) return;
+  if (target->current.contains(pod->revision_hash)) {
+    step.pod_write = PodWrite::release(pod);
+  } else if (target->outdated.contains(pod->revision_hash) || pod->template_generation < target->template_generation) {
+    step.pod_write = PodWrite::remove(pod);
+  }
+}
+
+/// A node that has never had a working driver has nothing to lose, unless GPU workloads run there all the same.
+void try_another_driver(NodeStep& step, const NodeFacts& facts, const NodeContext& context, const PodPtr& pod) {
+  const Need need = pod_need(facts);
+  if (!is_known_need(need) || !facts.assignment.driver || !why_ineligible(facts, need).empty()) return;
+  if (!gpus_are_free(step, context)) return;
+  // The pod watch may be behind.
+  const auto has_become_ready = [&](const WorkloadPtr& listed) { return listed->uid == pod->uid && listed->ready; };
+  if (std::any_of(context.workloads->begin(), context.workloads->end(), has_become_ready)) return;
+  set_pool_labels(step.edit, facts.assignment);
+  step.pod_write = PodWrite::remove(pod);
+}
+
+}  // namespace
+
+void assign_labels(NodeStep& step, const NodeFacts& facts, const NodeContext& context) {
+  const Assignment& assignment = facts.assignment;
+  if (has_rebooted_into_another_platform(facts)) {
+    forget_loaded_driver(step.edit);
+    return set_pool_labels(step.edit, assignment);
+  }
+  const PodPtr pod = driver_pod(facts);
+  // With no upgrades, a move must win the race against the pod that replaces one deleted by hand.
+  const bool pending_counts =
+      (assignment.driver && assignment.driver->policy.auto_upgrade) || (pod && pod->daemon_set_uid.empty());
+  const bool occupied = pod && pod->scheduled && !pod->deleting && (pending_counts || pod->phase != Phase::pending);
+  if (occupied) return keep_pool_labels(step.edit, assignment, *pod);
+  if (assignment.leave_unchanged) return;
+  if (labels_name_another_pool(facts.node->labels, assignment)) {
+    // The pod watch may be behind, and a pod that it has not shown yet would be ended by the move.
+    const auto* workloads = fresh_workloads(step, context);
+    step.follow = workloads != nullptr && runs_a_driver(*workloads, pending_counts);
+    if (workloads == nullptr || step.follow) return;
+  }
+  const auto loaded = changes_pool(facts) && keeps_its_driver(assignment) ? loaded_driver(facts) : std::nullopt;
+  if (!loaded || may_change_pool(step, facts, context, *loaded)) set_pool_labels(step.edit, assignment);
+}
+
+void tend_driver_pod(NodeStep& step, const NodeFacts& facts, const NodeContext& context) {
+  for (const PodPtr& pod : facts.pods) {
+    if (!is_gated(*pod) || !pod->daemon_set_uid.empty()) continue;
+    step.pod_write = PodWrite::remove(pod);  // its DaemonSet was deleted and left it behind
+    return;
+  }
+  if (const PodPtr gated = gated_pod(facts)) return start_gated_pod(step, facts, context, gated);
+  const PodPtr pod = driver_pod(facts);
+  if (!pod || pod->ready || pod->deleting || in_flight(step.edit.state()) || !keeps_its_driver(facts.assignment))
+    return;
+  const auto loaded = loaded_driver(facts);
+  if (!loaded) return try_another_driver(step, facts, context, pod);
+  if (pod->digest != loaded->digest && facts.assignment.pool && pod_need(facts) == Need::none)
+    gpus_are_free(step, context);
+}
+
+void restore_driver_pod(NodeStep& step, const NodeFacts& facts) {
+  const PodPtr gated = gated_pod(facts);
+  const ObjectPtr revision = gated ? loaded_revision(facts) : nullptr;
+  if (revision) step.pod_write = PodWrite::replace(gated, *revision);
+}
+
+}  // namespace gpufleet::rules

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "rules/upgrade/node_step.hpp"
+
+namespace gpufleet::rules {
+
+// What a node may do to its driver without a slot. It starts no other driver under a GPU workload.
+
+/// Sets the owner and pool labels as far as that needs no slot.
+void assign_labels(NodeStep& step, const NodeFacts& facts, const NodeContext& context);
+/// Decides what replaces a driver pod that has gone, and replaces one that has never worked.
+void tend_driver_pod(NodeStep& step, const NodeFacts& facts, const NodeContext& context);
+/// Puts a pod of the loaded revision in the place of a gated pod of another, if that revision is still known.
+void restore_driver_pod(NodeStep& step, const NodeFacts& facts);
+
+}  // namespace gpufleet::rules
