@@ -122,7 +122,7 @@ class ApplierLogic {
   /// Trouble that passes by itself is no error of the set's owner.
   static void note_failure(std::string_view verb, const rules::ObjectKey& key, Item& item,
                            const kube::ApiError& error) {
-    if (!error.turned_down()) return;
+    if (!error.turned_down() && !error.is_worth_quoting(item.writer.failures())) return;
     const std::string refusal = fmt::format("{} {}: {}", key.first.kind, key.second, error.message);
     if (std::exchange(item.refusal, refusal) != refusal) spdlog::warn("cannot {} {}", verb, refusal);
   }

@@ -4,6 +4,7 @@
 #include "informers/workloads.hpp"
 #include "kube/api/gateway.hpp"
 #include "metrics/metrics.hpp"
+#include "rules/driver/policy_images.hpp"
 #include "rules/model/event.hpp"
 
 namespace gpufleet::actors {
@@ -25,6 +26,7 @@ struct Context {
   std::shared_ptr<informers::WorkloadReader> workloads;
   std::shared_ptr<const informers::UnchangedVersions> versions;
   std::function<void(const std::string&)> on_internal_error;
+  rules::PolicyImages policy_images;
 
   SteadyTime now() const { return transport.steady_now(); }
   /// Records a Kubernetes Event about a cluster-scoped object, with one attempt.

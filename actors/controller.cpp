@@ -42,20 +42,35 @@ struct Inbox : std::enable_shared_from_this<Inbox> {
     for (const kube::Resource& kind : applier_kinds)
       all.push_back(consumer({kind}, &Inbox::applier, KindFreshness{kind}));
     unlisted = all.size();
+    // No driver depends on these two, so nothing waits for their lists.
+    all.push_back({{kube::namespaces}, updates_for(&Inbox::applier), [inbox = shared_from_this()](bool fresh) {
+                     inbox->deliver(&Inbox::applier, KindFreshness{kube::namespaces, fresh});
+                   }});
+    all.push_back({{kube::events}, updates_for(&Inbox::ownership), [](bool /*fresh*/) {}});
     return all;
+  }
+
+  template <class Actor, class Message>
+  void deliver(Actor Inbox::*actor, Message message) {
+    const std::lock_guard lock(mutex);
+    tell(this->*actor, std::move(message));
+  }
+
+  template <class Actor>
+  std::function<void(std::vector<rules::Update>)> updates_for(Actor Inbox::*actor) {
+    return [inbox = shared_from_this(), actor](std::vector<rules::Update> updates) {
+      inbox->deliver(actor, Updates{std::move(updates)});
+    };
   }
 
   template <class Actor, class FreshnessMessage>
   informers::Consumer consumer(std::vector<kube::Resource> kinds, Actor Inbox::*actor, FreshnessMessage message) {
-    const auto deliver = [inbox = shared_from_this(), actor](auto news) {
-      const std::lock_guard lock(inbox->mutex);
-      tell(*inbox.*actor, std::move(news));
-    };
-    return {std::move(kinds), [deliver](std::vector<rules::Update> updates) { deliver(Updates{std::move(updates)}); },
-            [this, deliver, message, listed = false](bool fresh) mutable {
-              if (fresh && !std::exchange(listed, true) && --unlisted == 0) spdlog::info("all lists are complete");
+    return {std::move(kinds), updates_for(actor),
+            [inbox = shared_from_this(), actor, message, listed = false](bool fresh) mutable {
+              if (fresh && !std::exchange(listed, true) && --inbox->unlisted == 0)
+                spdlog::info("all lists are complete");
               message.fresh = fresh;
-              deliver(message);
+              inbox->deliver(actor, message);
             }};
   }
 };
@@ -86,14 +101,21 @@ Controller::Controller(caf::actor_system& system, kube::Transport& transport, me
     : state_(std::make_unique<State>()) {
   const auto inbox = state_->inbox;
   const std::lock_guard lock(inbox->mutex);
-  state_->informers =
-      std::make_unique<informers::Informers>(transport, metrics, options.operator_namespace, inbox->consumers());
+  if (!options.on_restore) {
+    options.on_restore = [report = options.on_internal_error](const std::string& evidence) {
+      const std::string what = "the API server has gone back in time: " + evidence;
+      report ? report(what) : spdlog::critical("internal error: {}", what);
+    };
+  }
+  options.gateway.restored = options.on_restore;
+  state_->informers = std::make_unique<informers::Informers>(transport, metrics, options.operator_namespace,
+                                                             inbox->consumers(), options.on_restore);
   auto gateway = std::make_shared<kube::Gateway>(transport, std::move(options.gateway));
   auto workloads = std::make_shared<informers::WorkloadReader>(transport, *gateway, *state_->informers);
   state_->context = std::make_shared<const Context>(
       Context{system, transport, metrics, std::move(options.operator_namespace), std::move(options.manager_image),
               std::move(gateway), std::move(workloads), state_->informers->unchanged_versions(),
-              std::move(options.on_internal_error)});
+              std::move(options.on_internal_error), std::move(options.policy_images)});
   inbox->applier = spawn_applier(state_->context);
   inbox->ownership = spawn_ownership(state_->context, inbox->applier);
 }

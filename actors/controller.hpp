@@ -4,6 +4,7 @@
 
 #include "kube/api/gateway.hpp"
 #include "metrics/metrics.hpp"
+#include "rules/driver/policy_images.hpp"
 
 namespace caf {
 class actor_system;
@@ -31,6 +32,9 @@ struct ControllerOptions {
   kube::GatewayOptions gateway;
   /// For tests: it is told of each exception in an actor, in place of the log, and the process goes on.
   std::function<void(const std::string& what)> on_internal_error;
+  rules::PolicyImages policy_images;
+  /// Called on any thread. The owner must then replace the Controller. If unset, a restore is an internal error.
+  kube::Restored on_restore;
 };
 
 /// One term as leader: informers, gateway and actors, started from nothing. Destroying it ends all writes at once and

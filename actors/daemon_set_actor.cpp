@@ -7,7 +7,7 @@
 namespace gpufleet::actors {
 namespace {
 
-constexpr Backoff refusal_backoff{std::chrono::seconds(4), std::chrono::minutes(5)};
+constexpr Backoff refusal_backoff{std::chrono::seconds(4), std::chrono::seconds(30)};
 
 /// The only writer of one pool's DaemonSet. rules::DaemonSetWriteSchedule decides when.
 class DaemonSetLogic {
@@ -64,7 +64,7 @@ class DaemonSetLogic {
 
   void send(const rules::DaemonSetChangePtr& change) {
     writer_.send(request_for(*change), kube::Lane::urgent, [this, change](const auto& error, const auto& /*answer*/) {
-      if (error && error->is_refusal()) report_refusal(change, error->message);
+      if (error && error->is_worth_quoting(writer_.failures())) report_refusal(change, error->message);
       if (error) return;
       schedule_.written(change->write, context_->now());
       if (const auto done = rules::describe(change->write); !done.empty())

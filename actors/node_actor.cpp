@@ -181,7 +181,7 @@ class NodeLogic {
         {.method = "POST",
          .path = kube::pods.path(pod->namespace_name, pod->name) + "/eviction",
          .body = to_text(eviction)},
-        kube::Lane::urgent, reading_callbacks_.wrap([this, pod](const kube::Response& response) {
+        kube::Lane::eviction, reading_callbacks_.wrap([this, pod](const kube::Response& response) {
           if (response.ok()) spdlog::info("node {}: evicted pod {}/{}", pod->node, pod->namespace_name, pod->name);
           const auto error = response.ok() ? std::nullopt : std::optional(kube::error_of(response));
           if (reconciler_.reading()->eviction_answered(*pod, error, context_->now(), context_->transport.jitter()))

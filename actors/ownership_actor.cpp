@@ -1,4 +1,5 @@
 #include "actors/shell.hpp"
+#include "rules/driver/pod_security.hpp"
 #include "rules/fleet/dispatcher.hpp"
 
 namespace gpufleet::actors {
@@ -13,7 +14,9 @@ class OwnershipLogic {
         context_(std::move(context)),
         applier_(std::move(applier)),
         fleet_(context_->operator_namespace, context_->manager_image),
-        resolution_(self_.executor(), [this] { resolve(); }) {}
+        resolution_(self_.executor(), [this] { resolve(); }) {
+    fleet_.set_policy_images(context_->policy_images);
+  }
 
   ~OwnershipLogic() {
     for (const auto& [uid, actor] : nodes_) dismiss(actor);
@@ -70,6 +73,7 @@ class OwnershipLogic {
     if (!fresh_) return;
     rules::FleetChanges changes = fleet_.resolve();
     rules::Dispatch dispatch = dispatcher_.dispatch(changes, fleet_, /*after_gap=*/!told_fresh_);
+    update_namespace();
     update_drivers(changes);
     // An upgrade actor must expect a node before that node reports.
     update_groups(dispatch);
@@ -83,6 +87,16 @@ class OwnershipLogic {
   void tell_freshness() const {
     for (const auto& [name, actor] : groups_) tell(actor, Freshness{told_fresh_});
     for (const auto& [uid, actor] : nodes_) tell(actor, Freshness{told_fresh_});
+  }
+
+  /// The labels are a set of their own, so that no driver waits for them. As upstream's, they are never removed.
+  void update_namespace() {
+    constexpr const char* set = "Namespace";  // no pool's name has capitals
+    const bool wanted = fleet_.summary().privileged_namespace;
+    if (std::exchange(labels_namespace_, wanted) == wanted) return;
+    if (!wanted) return tell(applier_, Withdraw{set});
+    auto objects = std::make_shared<const rules::Manifests>(rules::privileged_namespace(context_->operator_namespace));
+    tell(applier_, Apply{set, {.objects = std::move(objects)}, {}});
   }
 
   void update_drivers(const rules::FleetChanges& changes) {
@@ -181,6 +195,7 @@ class OwnershipLogic {
   bool fresh_ = false;
   bool told_fresh_ = false;  // the other actors have heard all that changed while the watches were down
   bool resolved_before_ = false;
+  bool labels_namespace_ = false;
 
   std::map<std::string, NodeActor> nodes_;      // by UID
   std::map<std::string, DriverActor> drivers_;  // by UID

@@ -34,14 +34,24 @@ void StatusWriter::write(Json patch, std::function<void(const Json&)> written) {
            to_text({{"metadata", {{"resourceVersion", std::to_string(precondition)}}}, {"status", std::move(patch)}}),
        .content_type = kube::merge_patch_type},
       kube::Lane::urgent, [this, precondition, written = std::move(written)](const auto& error, const auto& answer) {
+        if (!error) refusal_.clear();
         if (!error) return written(at(answer->body, {"status"}));
         if (error->kind == Kind::conflict) {
           conflicted_at_ = precondition;
           retry_if_newer();
-        } else if (writer_.failures() == 1 && error->answered() && error->kind != Kind::not_found) {
-          spdlog::warn("{} {}: cannot write its status: {}", latest()->kind.kind, latest()->name, error->message);
+        } else if (error->answered() && error->kind != Kind::not_found) {
+          report(*error);
         }
       });
+}
+
+/// The status cannot say that it is stale, so an Event does.
+void StatusWriter::report(const kube::ApiError& error) {
+  const rules::Object& object = *latest();
+  const bool is_news = error.is_worth_quoting(writer_.failures()) && std::exchange(refusal_, error.message).empty();
+  const std::string text = "cannot write its status: " + error.message;
+  if (is_news || writer_.failures() == 1) spdlog::warn("{} {}: {}", object.kind.kind, object.name, text);
+  if (is_news) context_->emit(object.kind, object.name, object.uid, {true, "StatusNotWritten", text});
 }
 
 }  // namespace gpufleet::actors

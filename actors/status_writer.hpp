@@ -23,10 +23,12 @@ class StatusWriter {
  private:
   std::uint64_t version() const { return context_->versions->newest(latest()->uid, latest()->version); }
   void retry_if_newer();
+  void report(const kube::ApiError& error);
 
   ContextPtr context_;
   kube::Writer<rules::Object> writer_;
   std::optional<std::uint64_t> conflicted_at_;
+  std::string refusal_;  // since the last write that succeeded
 };
 
 }  // namespace gpufleet::actors

@@ -136,7 +136,8 @@ class UpgradeLogic {
       }
       link.announcement.set(link.announcer.due());
     }
-    rules::Progress progress{budget.driver(), budget.counts(), reason.value_or(link.published.blocked)};
+    rules::Progress progress{budget.driver(), budget.counts(), reason.value_or(link.published.blocked),
+                             budget.refusal()};
     if (progress != link.published) {
       link.published = std::move(progress);
       export_figures(link.driver, budget);

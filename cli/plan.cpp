@@ -5,6 +5,7 @@
 #include "cli/common/cluster_watch.hpp"
 #include "cli/common/manifests.hpp"
 #include "cli/common/node_workloads.hpp"
+#include "cli/common/policy_images.hpp"
 #include "cli/common/serialise.hpp"
 #include "cli/common/terminal.hpp"
 #include "informers/watcher.hpp"
@@ -20,12 +21,12 @@ struct PlanOptions : ClusterOptions {
   bool all = false;
 };
 
-/// The controller's DRIVER_MANAGER_IMAGE, or empty.
-std::string deployed_manager_image(Cluster& cluster, const std::string& home) {
+/// A variable of the controller's Deployment, or empty.
+std::string deployed_variable(Cluster& cluster, const std::string& home, std::string_view name) {
   for (const Json& deployment : cluster.list(deployments, home, own_deployments_query).value_or(Json())) {
     for (const Json& container : at(deployment, {"spec", "template", "spec", "containers"})) {
       for (const Json& variable : at(container, {"env"})) {
-        if (text_at(variable, {"name"}) == "DRIVER_MANAGER_IMAGE") return text_at(variable, {"value"});
+        if (text_at(variable, {"name"}) == name) return text_at(variable, {"value"});
       }
     }
   }
@@ -46,7 +47,8 @@ std::string manager_image_for(Cluster& cluster, const std::string& home, const s
     if (relies_on_it(object)) reliant.insert(object->uid);
   }
   if (reliant.empty()) return reports::unknown_manager_image;
-  if (std::string image = deployed_manager_image(cluster, home); !image.empty()) return image;
+  if (const char* own = std::getenv("DRIVER_MANAGER_IMAGE"); own != nullptr && *own != '\0') return own;
+  if (std::string image = deployed_variable(cluster, home, "DRIVER_MANAGER_IMAGE"); !image.empty()) return image;
   notes.emplace_back(
       "the controller's DRIVER_MANAGER_IMAGE cannot be read from its Deployment, and is taken to be "
       "the one that runs now; --manager-image sets it");
@@ -55,6 +57,19 @@ std::string manager_image_for(Cluster& cluster, const std::string& home, const s
     if (std::string image = reports::manager_image_of(*object); !image.empty()) return image;
   }
   return reports::unknown_manager_image;
+}
+
+/// This process's variables, and the Deployment's for any other that a ClusterPolicy needs.
+rules::PolicyImages policy_images_for(Cluster& cluster, const std::string& home,
+                                      const std::vector<rules::ObjectPtr>& objects) {
+  rules::PolicyImages images = policy_images_from_environment();
+  for (const rules::ObjectPtr& object : objects) {
+    for (const std::string& variable : reports::image_variables_of(object)) {
+      if (images.contains(variable)) continue;
+      if (std::string image = deployed_variable(cluster, home, variable); !image.empty()) images[variable] = image;
+    }
+  }
+  return images;
 }
 
 /// Asks only for the metadata of the Secrets that the files' drivers name.
@@ -96,6 +111,7 @@ Result<reports::PlanReport> plan_of(Cluster& cluster, const PlanOptions& options
   const std::string manager =
       options.manager_image.empty() ? manager_image_for(cluster, home, objects, notes) : options.manager_image;
   reports::ClusterSnapshot snapshot(home, manager, missing_secrets(cluster, home, *applied, notes));
+  snapshot.set_policy_images(policy_images_for(cluster, home, objects));
   for (const rules::Update& update : *updates) snapshot.apply(update);
   const auto read_workloads = [&](const std::set<std::string>& nodes, bool draining) {
     return read_node_workloads(cluster, nodes, draining, notes);

@@ -18,7 +18,7 @@ constexpr Backoff startup_backoff{200ms, 5s};
 
 bool may_pass_with_time(const kube::ApiError& error) {
   if (!error.answered()) return !error.misconfigured;
-  return error.kind == kube::ApiError::Kind::too_many_requests || error.kind == kube::ApiError::Kind::server_fault;
+  return error.status == 429 || error.kind == kube::ApiError::Kind::server_fault;
 }
 
 struct Preflight {

@@ -6,6 +6,7 @@
 
 #include "cli/command.hpp"
 #include "cli/common/manifests.hpp"
+#include "cli/common/policy_images.hpp"
 #include "kube/model/resource.hpp"
 #include "kube/yaml/documents.hpp"
 #include "kube/yaml/yaml_writer.hpp"
@@ -74,7 +75,7 @@ class OfflineRenderer {
       if (policies_.size() > 1)
         mistakes.push_back(policy.document.locate(error_at("kind", "give only one ClusterPolicy")));
       settings = rules::read_cluster_settings(*policy.object);
-      render_driver(rules::read_cluster_policy_driver(policy.object), policy.document,
+      render_driver(rules::read_cluster_policy_driver(policy.object, policy_images_from_environment()), policy.document,
                     settings.mode == rules::Mode::cluster_policy);
     }
     for (const auto& [name, driver] : drivers_) {

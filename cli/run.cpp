@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "cli/command.hpp"
+#include "cli/common/policy_images.hpp"
 #include "cli/logging.hpp"
 #include "cli/service.hpp"
 
@@ -67,6 +68,7 @@ Result<void> serve_with(ServiceOptions options, kube::Config config) {
     }
   }
   options.manager_image = run_environment("DRIVER_MANAGER_IMAGE");
+  options.policy_images = policy_images_from_environment();
   options.config = std::move(config);
   return serve(options);
 }

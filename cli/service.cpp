@@ -23,6 +23,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration ping_period = 10s;
+/// An API server that was not restarted after a restore of etcd contradicts itself for as long as it runs.
+constexpr Duration least_time_between_restores = 10s;
 
 std::string replica_identity() {
   std::array<char, 256> host{};
@@ -117,6 +119,13 @@ class Service {
 
   void begin_term(std::uint64_t term) {
     actors::ControllerOptions controller{options_.operator_namespace, options_.manager_image};
+    controller.policy_images = options_.policy_images;
+    restored_ = std::make_shared<std::atomic<bool>>(false);
+    controller.on_restore = [this, restored = restored_](const std::string& evidence) {
+      if (restored->exchange(true)) return;
+      spdlog::warn("etcd seems to have been restored ({}); starting again from fresh lists", evidence);
+      waiter_.wake();
+    };
     controller.gateway.max_concurrency = options_.max_concurrent_requests;
     controller.gateway.open_writes = open_writes_;
     controller.gateway.observe = [this](std::size_t queued, int limit) { metrics_.set_write_queue(queued, limit); };
@@ -130,18 +139,27 @@ class Service {
     controller_ = std::make_unique<actors::Controller>(runtime_->system(), transport_, metrics_, std::move(controller));
   }
 
+  void end_term(SteadyTime now) {
+    controller_.reset();
+    metrics_.set_leader(false);
+    probes_.alive(now);
+  }
+
   /// Starts or stops the controller as the election goes, and updates the probes. Returns when to look again.
   Duration follow_leadership() {
     const SteadyTime now = transport_.steady_now();
     if (const std::uint64_t term = changes_of_lead_; term != term_) {
       term_ = term;
-      controller_.reset();
-      metrics_.set_leader(false);
-      probes_.alive(now);
-      if (term % 2 == 1) {
-        metrics_.set_leader(true);
-        begin_term(term);
-      }
+      end_term(now);
+    } else if (controller_ && *restored_) {
+      end_term(now);
+      begin_at_ = std::max(now, begin_at_ + least_time_between_restores);
+    }
+    const bool leading = term_ % 2 == 1;
+    // The new lists must show every write of the term before.
+    if (leading && !controller_ && now >= begin_at_ && !open_writes_->any(now)) {
+      metrics_.set_leader(true);
+      begin_term(term_);
     }
     if (!controller_) {
       probes_.alive(now);
@@ -149,7 +167,7 @@ class Service {
       next_ping_ = now + ping_period;
       controller_->ping([this] { probes_.alive(transport_.steady_now()); });
     }
-    const bool listing = controller_ && !controller_->synced();
+    const bool listing = leading && (!controller_ || !controller_->synced());
     probes_.set_waiting_for(listing ? "the first lists" : nullptr);
     return listing ? 50ms : ping_period;
   }
@@ -162,6 +180,8 @@ class Service {
   std::atomic<std::uint64_t> changes_of_lead_ = 0;  // odd while leading
   std::shared_ptr<kube::OpenWrites> open_writes_ = std::make_shared<kube::OpenWrites>();
   std::uint64_t term_ = 0;
+  std::shared_ptr<std::atomic<bool>> restored_;  // set by the present term
+  SteadyTime begin_at_ = SteadyTime::min();
   SteadyTime next_ping_;
   kube::CurlTransport transport_;
   std::unique_ptr<kube::CurlTransport> lease_transport_;

@@ -2,6 +2,8 @@
 
 #include "base/time.hpp"
 #include "kube/auth/config.hpp"
+#include "rules/driver/policy_images.hpp"
+#include "rules/model/names.hpp"
 
 namespace gpufleet::cli {
 
@@ -9,11 +11,12 @@ struct ServiceOptions {
   kube::Config config;
   std::string operator_namespace;
   std::string manager_image;
+  rules::PolicyImages policy_images;
   std::string metrics_address;  // "0" for none, here and below
   std::string probe_address;
   bool leader_elect = false;
   std::string lease_namespace;
-  std::string lease_name = "53822513.nvidia.com";  // the GPU Operator's, so that the two never act at once
+  std::string lease_name = rules::lease_name;
   Duration renew_deadline{};
   Duration startup_timeout{};
   int max_concurrent_requests = 0;

@@ -7,6 +7,7 @@
 #include "cli/common/serialise.hpp"
 #include "cli/common/terminal.hpp"
 #include "reports/status/status.hpp"
+#include "rules/model/names.hpp"
 
 namespace gpufleet::cli {
 namespace {
@@ -20,6 +21,8 @@ constexpr Duration frame_time{200};
 constexpr std::chrono::seconds failure_grace{2};
 /// An error may be a refused write, which the controller tries again after a pause.
 constexpr std::chrono::seconds error_grace{10};
+
+constexpr std::chrono::seconds lease_period{5};
 
 struct StatusOptions : ClusterOptions {
   std::vector<std::string> drivers;
@@ -91,6 +94,15 @@ class StatusWait {
   SteadyTime last_not_stopped_ = began_;
 };
 
+reports::Leader read_leader(Cluster& cluster, const std::string& home) {
+  const kube::Response response =
+      cluster.send({.path = kube::leases.path(home, rules::lease_name), .timeout = std::chrono::seconds(2)});
+  const WallTime now = cluster.transport().wall_now();
+  if (kube::failed_with(response, kube::ApiError::Kind::not_found)) return reports::leader_of(nullptr, now);
+  const Json lease = Json::parse(response.body, nullptr, false);
+  return response.ok() && lease.is_object() ? reports::leader_of(lease, now) : reports::Leader{};
+}
+
 Result<int> follow_status(Cluster& cluster, ClusterWatch& watch, reports::ClusterSnapshot& snapshot,
                           StatusReport status, const StatusOptions& options, Duration timeout) {
   const kube::Transport& clock = cluster.transport();
@@ -98,6 +110,7 @@ Result<int> follow_status(Cluster& cluster, ClusterWatch& watch, reports::Cluste
   StatusWait wait(options.wait, timeout, clock.steady_now());
   // The lists have only just been made, so they count as fresh before the watches are up.
   ClusterWatch::Changes changes{.fresh = true};
+  SteadyTime lease_read = clock.steady_now();
   for (bool watching = false; std::cout; watching = true) {
     if (options.wait && status.drivers.empty()) return failure("there is no NVIDIADriver or ClusterPolicy to wait for");
     const auto code = wait.exit_code(status.phase, changes.fresh, clock.steady_now());
@@ -109,10 +122,15 @@ Result<int> follow_status(Cluster& cluster, ClusterWatch& watch, reports::Cluste
     std::this_thread::sleep_for(frame_time);
     changes = watch.take();
     if (changes.denied) return failure(changes.trouble);
-    if (changes.updates.empty()) continue;
+    reports::Leader leader = status.leader;
+    if (changes.fresh && clock.steady_now() >= lease_read + lease_period) {
+      leader = read_leader(cluster, snapshot.operator_namespace());
+      lease_read = clock.steady_now();
+    }
+    if (changes.updates.empty() && leader == status.leader) continue;
     for (const rules::Update& update : changes.updates) snapshot.apply(update);
     snapshot.resolve();
-    auto latest = reports::make_status(snapshot, options.drivers, clock.wall_now());
+    auto latest = reports::make_status(snapshot, options.drivers, clock.wall_now(), leader);
     if (!latest) return failure(latest.error());
     status = std::move(*latest);
   }
@@ -126,7 +144,7 @@ Result<int> show_status(Cluster& cluster, const StatusOptions& options, Duration
   const auto status = watch.list().and_then([&](const std::vector<rules::Update>& updates) {
     for (const rules::Update& update : updates) snapshot.apply(update);
     snapshot.resolve();
-    return reports::make_status(snapshot, options.drivers, now);
+    return reports::make_status(snapshot, options.drivers, now, read_leader(cluster, snapshot.operator_namespace()));
   });
   if (!status) return failure(status.error());
   if (options.watch || options.wait) return follow_status(cluster, watch, snapshot, *status, options, timeout);

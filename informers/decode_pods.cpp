@@ -128,6 +128,8 @@ Result<std::shared_ptr<rules::Pod>> pod_from(const View& object) {
   auto pod = std::make_shared<rules::Pod>();
   pod->name = metadata["name"].text();
   pod->uid = metadata["uid"].text();
+  if (const auto created = metadata["creationTimestamp"].text(); driver && !created.empty())
+    pod->created = parse_time(created).value_or(WallTime{});
   pod->role = driver ? rules::Pod::Role::driver : rules::Pod::Role::validator;
   if (const View owner = controlling_owner(metadata); is_daemon_set_owner(owner)) {
     pod->daemon_set = owner["name"].text();

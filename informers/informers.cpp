@@ -57,15 +57,26 @@ struct Informers::State {
     if (discovery != 0) transport.cancel(discovery);
   }
 
+  /// Unset if nobody asked, so that the watchers make no request for its sake.
+  kube::Restored on_restore() {
+    if (!restored) return nullptr;
+    return [this](const std::string& evidence) {
+      if (!closed.exchange(true)) restored(evidence);
+    };
+  }
+
   WatchOptions options_for(const WatchedKind& kind) {
     return {.resource = std::string(kind.resource.plural),
             .path = kind.resource.path(kind.namespace_name(operator_namespace)),
-            .selector = kind.selector(),
+            .selector = kind.selector(operator_namespace),
             .metadata_only = kind.metadata_only,
             .may_be_unserved = kind.served == WatchedKind::Served::on_openshift,
+            // The server keeps no cache of Events, so their watch expires at every compaction of etcd.
+            .quiet = kind.resource == kube::events,
             .busy = kind.busy,
             .metrics = &metrics,
-            .freshness_changed = [this] { report_freshness(); }};
+            .freshness_changed = [this] { report_freshness(); },
+            .restored = on_restore()};
   }
 
   template <class T>
@@ -81,7 +92,9 @@ struct Informers::State {
         subscription.consumer.updates(std::move(updates));
       }
     };
-    stores.push_back(std::make_unique<Store<T>>(std::move(decode), publish, versions));
+    auto store = std::make_unique<Store<T>>(std::move(decode), publish, versions);
+    store->restored = on_restore();
+    stores.push_back(std::move(store));
     return watchers.emplace_back(transport, *stores.back(), std::move(options));
   }
 
@@ -173,6 +186,7 @@ struct Informers::State {
   metrics::Metrics& metrics;
   std::string operator_namespace;
   std::vector<Subscription> subscriptions;
+  kube::Restored restored;
   std::shared_ptr<UnchangedVersions> unchanged = std::make_shared<UnchangedVersions>();
   std::shared_ptr<PodProgress> pod_progress = std::make_shared<PodProgress>();
   std::atomic<bool> closed = false;
@@ -188,8 +202,9 @@ struct Informers::State {
 };
 
 Informers::Informers(kube::Transport& transport, metrics::Metrics& metrics, std::string operator_namespace,
-                     std::vector<Consumer> consumers)
+                     std::vector<Consumer> consumers, kube::Restored restored)
     : state_(std::make_shared<State>(transport, metrics, std::move(operator_namespace), std::move(consumers))) {
+  state_->restored = std::move(restored);
   transport.post([state = state_] {
     if (!state->closed) state->start();
   });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "informers/unchanged_versions.hpp"
+#include "kube/api/restored.hpp"
 #include "kube/http/transport.hpp"
 #include "metrics/metrics.hpp"
 #include "rules/model/objects.hpp"
@@ -22,10 +23,11 @@ struct Consumer {
 
 /// Lists and watches each kind that some consumer needs, once. A kind whose CRD is absent counts as empty until it
 /// appears. Any thread may create and destroy it; destruction takes effect on the transport's thread.
+/// `restored` is called at most once, on that thread, and the consumers hear nothing afterwards.
 class Informers {
  public:
   Informers(kube::Transport& transport, metrics::Metrics& metrics, std::string operator_namespace,
-            std::vector<Consumer> consumers);
+            std::vector<Consumer> consumers, kube::Restored restored = {});
   ~Informers();
   Informers(const Informers&) = delete;
   Informers& operator=(const Informers&) = delete;

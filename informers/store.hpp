@@ -4,6 +4,7 @@
 
 #include "informers/collection.hpp"
 #include "informers/unchanged_versions.hpp"
+#include "kube/api/restored.hpp"
 
 namespace gpufleet::informers {
 
@@ -25,6 +26,9 @@ class Store final : public Collection {
   Store(Decode decode, Publish publish, UnchangedVersions* unchanged = nullptr)
       : decode_(std::move(decode)), publish_(std::move(publish)), unchanged_(unchanged) {}
 
+  /// If set, it is told of a listed object that is older than the one that was known. Lists must be consistent.
+  kube::Restored restored;
+
   const Objects& objects() const { return objects_; }
 
   void begin_list() override { listed_.clear(); }
@@ -35,6 +39,8 @@ class Store final : public Collection {
     if (!*decoded) return {};
     // An unchanged object keeps its snapshot, so a relist does not hold the fleet twice.
     const auto known = objects_.find(key);
+    if (restored && known != objects_.end() && version_of(**decoded) < last_seen_version(*known->second))
+      restored(std::string(key) + " is listed at an older version than was seen before");
     const bool same = known != objects_.end() && same_but_for_version(*known->second, **decoded);
     listed_.insert_or_assign(std::string(key), Listed{same ? known->second : *decoded, version_of(**decoded)});
     return {};

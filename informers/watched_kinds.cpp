@@ -6,9 +6,11 @@
 
 namespace gpufleet::informers {
 
-std::string WatchedKind::selector() const {
+std::string WatchedKind::selector(std::string_view operator_namespace) const {
   if (only_managed) return "labelSelector=" + kube::escape(std::string(rules::label::support) + "=true");
-  return only_name.empty() ? "" : "fieldSelector=" + kube::escape("metadata.name=" + std::string(only_name));
+  if (!only_fields.empty()) return "fieldSelector=" + kube::escape(std::string(only_fields));
+  const std::string name(resource == kube::namespaces ? operator_namespace : only_name);
+  return name.empty() ? "" : "fieldSelector=" + kube::escape("metadata.name=" + name);
 }
 
 const WatchedKind& watched_kind(const kube::Resource& resource) {

@@ -6,7 +6,8 @@
 
 namespace gpufleet::informers {
 
-/// How the objects of one kind are watched. Namespaced ones are those of the operator's namespace.
+/// How the objects of one kind are watched. Namespaced ones are those of the operator's namespace, which is also the
+/// only Namespace that is watched.
 struct WatchedKind {
   enum class Served { always, by_crd, on_openshift };
 
@@ -16,13 +17,14 @@ struct WatchedKind {
   std::string_view other_namespace;
   bool only_managed = false;  // only those with label::support
   bool metadata_only = false;
-  bool busy = false;  // see kube::Request
+  bool busy = false;             // see kube::Request
+  std::string_view only_fields;  // a field selector
 
   std::string_view namespace_name(std::string_view operator_namespace) const {
     return other_namespace.empty() ? operator_namespace : other_namespace;
   }
   /// An escaped query parameter, or empty.
-  std::string selector() const;
+  std::string selector(std::string_view operator_namespace) const;
 };
 
 /// Every kind that a consumer may ask for.
@@ -34,6 +36,8 @@ inline constexpr auto watched_kinds = std::to_array<WatchedKind>({
     {.resource = kube::pods, .busy = true},
     {.resource = kube::daemon_sets, .busy = true},
     {.resource = kube::controller_revisions},
+    {.resource = kube::events, .only_fields = "involvedObject.kind=DaemonSet,reason=FailedCreate"},
+    {.resource = kube::namespaces},
     {.resource = kube::config_maps},
     {.resource = kube::secrets, .metadata_only = true},
     {.resource = kube::service_accounts, .only_managed = true},

@@ -26,7 +26,13 @@ constexpr std::chrono::seconds suspiciously_short{1};
 bool leaves_version_usable(const kube::ApiError& error) {
   using enum kube::ApiError::Kind;
   if (!error.answered() || error.status == 503) return true;
-  return error.kind == unauthorized || error.kind == forbidden || error.kind == too_many_requests;
+  return error.kind == unauthorized || error.kind == forbidden || error.status == 429;
+}
+
+/// A restore of etcd takes the API servers down. By their return, etcd may have passed the old version again, and then
+/// only a list shows what is different.
+bool may_hide_restore(const kube::ApiError& error) {
+  return error.kind == kube::ApiError::Kind::not_sent || error.status == 502 || error.status == 503;
 }
 
 spdlog::level::level_enum level_of_failure(WatchFailure::Cause cause, bool quiet) {
@@ -116,6 +122,7 @@ void Watcher::on_page(const kube::Response& response) {
   }
   const auto page = pages_->finish(response.body);
   if (!page) return fail(Cause::malformed, page.error().message(), Resume::list);
+  if (shows_restore(*page)) return;
   for (const auto& problem : page->problems) {
     report({Cause::malformed,
             fmt::format("cannot read one of the {}, so its changes are ignored: {}", options_.resource, problem)},
@@ -126,12 +133,39 @@ void Watcher::on_page(const kube::Response& response) {
   watch_from(page->version);
 }
 
+bool Watcher::shows_restore(const PageEnd& page) const {
+  if (!options_.restored || version_number(page.version) >= version_number(version_)) return false;
+  options_.restored(
+      fmt::format("{} are listed at version {}, after {} was seen", options_.resource, page.version, version_));
+  return true;
+}
+
+/// A watch from a version that the server has not reached is accepted, and stays silent. So a consistent read asks
+/// first.
+void Watcher::resume_watch() {
+  if (!options_.restored) return watch();
+  phase_ = Phase::connecting;
+  request_ = transport_.send({.path = path_with("limit=1"), .accept = metadata_list_type},
+                             [this](const kube::Response& response) {
+                               request_ = 0;
+                               if (!response.ok()) return on_end(response);
+                               const auto page = split_page(response.body);
+                               if (!page) return fail(Cause::malformed, page.error().message(), Resume::list);
+                               if (!shows_restore(*page)) watch();
+                             });
+  set_timer(longest_reconnect, [this] {
+    interrupted_ = true;
+    set_fresh(false);
+  });
+}
+
 void Watcher::watch() {
   phase_ = Phase::connecting;
   watched_from_ = version_;
   watched_since_ = last_heard_ = transport_.steady_now();
   const auto length =
       shortest_watch + std::chrono::duration_cast<std::chrono::seconds>(watch_spread * transport_.jitter());
+  due_to_end_ = watched_since_ + length;
   kube::Request request{
       .path = path_with(fmt::format("watch=true&allowWatchBookmarks=true&resourceVersion={}&timeoutSeconds={}",
                                     kube::escape(version_), length.count())),
@@ -191,14 +225,16 @@ void Watcher::on_data(std::string_view chunk) {
 void Watcher::on_end(const kube::Response& response) {
   if (!response.ok()) {
     const kube::ApiError error = kube::error_of(response);
-    return fail(error, leaves_version_usable(error) ? Resume::watch : Resume::list);
+    const bool can_resume = leaves_version_usable(error) && !(options_.restored && may_hide_restore(error));
+    return fail(error, can_resume ? Resume::watch : Resume::list);
   }
   if (framer_.inside_line()) return fail(Cause::error, "the watch ended inside an event", Resume::watch);
   if (version_ == watched_from_ && transport_.steady_now() - watched_since_ < suspiciously_short) {
     return fail(Cause::error, "the server ended the watch at once", Resume::list);
   }
   if (options_.metrics != nullptr) options_.metrics->watch_restarted(options_.resource, "closed");
-  watch();
+  const bool on_time = std::chrono::abs(transport_.steady_now() - due_to_end_) < longest_reconnect;
+  on_time ? watch() : resume_watch();
 }
 
 void Watcher::check_silence() {
@@ -225,7 +261,7 @@ void Watcher::fail(Cause cause, const std::string& message, Resume resume, std::
   if (options_.metrics != nullptr) options_.metrics->watch_restarted(options_.resource, metric_label_of(cause));
   FailureStreak& streak = cause == Cause::expired ? expiries_ : failures_;
   const Duration pause = streak.add(transport_.steady_now(), transport_.jitter(), retry_after);
-  set_timer(pause, [this, resume] { resume == Resume::list ? list() : watch(); });
+  set_timer(pause, [this, resume] { resume == Resume::list ? list() : resume_watch(); });
   set_fresh(false);
 }
 

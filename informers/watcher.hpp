@@ -3,6 +3,7 @@
 #include "base/backoff.hpp"
 #include "informers/collection.hpp"
 #include "kube/api/response.hpp"
+#include "kube/api/restored.hpp"
 #include "kube/http/transport.hpp"
 #include "metrics/metrics.hpp"
 
@@ -49,6 +50,8 @@ struct WatchOptions {
   std::function<void(std::uint64_t)> progressed;
   /// If set, the owner makes the lists, and ends each with Watcher::watch_from.
   std::function<void()> list;
+  /// If set, a watch that was cut off goes on only from a version that the server still has reached.
+  kube::Restored restored;
 };
 
 /// Keeps a collection equal to the server's:
@@ -81,6 +84,8 @@ class Watcher {
   void list();
   void request_page(const std::string& continue_token);
   void on_page(const kube::Response& response);
+  bool shows_restore(const PageEnd& page) const;
+  void resume_watch();
   void watch();
   void on_connected();
   void on_data(std::string_view chunk);
@@ -107,6 +112,7 @@ class Watcher {
   std::string version_;
   std::string watched_from_;
   SteadyTime watched_since_;
+  SteadyTime due_to_end_;
   SteadyTime last_heard_;
   bool interrupted_ = false;  // events may have piled up since version_
   bool fresh_ = false;

@@ -70,6 +70,7 @@ void add_budget(Page& page, const std::string& name, const DriverFigures& figure
   }
   page.gauge("gpufleet_nodes_expected", "Nodes that should run the driver.", counts.expected, driver);
   page.gauge("gpufleet_nodes_settled", "Nodes in service with the current revision.", counts.settled, driver);
+  page.gauge("gpufleet_nodes_broken", "Ready nodes in no upgrade whose driver does not work.", counts.broken, driver);
   page.gauge("gpufleet_nodes_waiting", "Nodes that want an upgrade slot.", counts.waiting, driver);
   page.gauge("gpufleet_nodes_unavailable", "Nodes that are cordoned, NotReady or in flight.", counts.unavailable,
              driver);

@@ -2,20 +2,14 @@
 
 #include <fmt/format.h>
 #include <httplib.h>
-#include <spdlog/spdlog.h>
 
 #include <charconv>
-#include <chrono>
-#include <future>
-#include <thread>
+#include <optional>
+
+#include "metrics/connections.hpp"
 
 namespace gpufleet::metrics {
 namespace {
-
-constexpr std::size_t worker_threads = 2;
-/// With so few workers, this is what keeps silent clients from starving the probes.
-constexpr std::chrono::seconds request_timeout{2};
-constexpr std::size_t largest_request = 16384;
 
 struct ListenAddress {
   std::string host;  // empty: all
@@ -37,27 +31,30 @@ Result<ListenAddress> parse_listen_address(const std::string& address) {
   return ListenAddress{bracketed ? host.substr(1, host.size() - 2) : host, port};
 }
 
-/// Cuts off a request that is too large or too slow. cpp-httplib would buffer its headers without end.
-class LimitedStream final : public httplib::Stream {
+/// A request that has arrived whole, and its answer. cpp-httplib would wait on a socket, with a thread for each.
+class BufferStream final : public httplib::Stream {
  public:
-  explicit LimitedStream(httplib::Stream& stream) : stream_(stream) {}
+  explicit BufferStream(std::string_view request) : unread_(request) {}
 
   ssize_t read(char* bytes, std::size_t size) override {
-    if (received_ > largest_request || std::chrono::steady_clock::now() > deadline_) return -1;
-    received_ += size;
-    return stream_.read(bytes, size);
+    const std::size_t count = unread_.copy(bytes, size);
+    unread_.remove_prefix(count);
+    return static_cast<ssize_t>(count);
   }
-  ssize_t write(const char* bytes, std::size_t size) override { return stream_.write(bytes, size); }
-  bool is_readable() const override { return stream_.is_readable(); }
-  bool is_writable() const override { return stream_.is_writable(); }
+  ssize_t write(const char* bytes, std::size_t size) override {
+    answer.append(bytes, size);
+    return static_cast<ssize_t>(size);
+  }
+  bool is_readable() const override { return true; }
+  bool is_writable() const override { return true; }
   void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
   void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
-  socket_t socket() const override { return stream_.socket(); }
+  socket_t socket() const override { return INVALID_SOCKET; }
+
+  std::string answer;
 
  private:
-  httplib::Stream& stream_;
-  std::size_t received_ = 0;
-  std::chrono::steady_clock::time_point deadline_ = std::chrono::steady_clock::now() + request_timeout;
+  std::string_view unread_;
 };
 
 void answer_request(const HttpServer::Pages& pages, const httplib::Request& request, httplib::Response& response) {
@@ -89,14 +86,10 @@ class PageServer final : public HttpServer, private httplib::Server {
       const int on = 1;
       setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
     });
-    new_task_queue = [this] {
-      running_.set_value();
-      return new httplib::ThreadPool(worker_threads);
-    };
   }
   ~PageServer() override {
-    stop();
-    if (acceptor_.joinable()) acceptor_.join();
+    connections_.reset();
+    if (svr_sock_ != INVALID_SOCKET) close(svr_sock_);
   }
 
   Result<void> start(const ListenAddress& address) {
@@ -105,11 +98,7 @@ class PageServer final : public HttpServer, private httplib::Server {
     if (error != 0 && error != EADDRINUSE && address.host.empty()) error = bind_to("0.0.0.0", address.port);
     if (error != 0) return failure(std::generic_category().message(error));
     ::listen(svr_sock_, SOMAXCONN);  // the library's backlog is five
-    const std::future<void> running = running_.get_future();
-    acceptor_ = std::thread([this] {
-      if (!listen_after_bind()) spdlog::error("the HTTP server on port {} no longer accepts connections", port_);
-    });
-    running.wait();  // before that, stop() would do nothing
+    connections_.emplace(svr_sock_, [this](std::string_view request) { return answer(request); });
     return {};
   }
 
@@ -128,29 +117,20 @@ class PageServer final : public HttpServer, private httplib::Server {
     return errno != 0 ? errno : EADDRNOTAVAIL;  // a name that does not resolve sets none
   }
 
-  /// Serves one request, so that no idle connection holds a worker.
-  bool process_and_close_socket(socket_t client) override {
+  std::string answer(std::string_view head) {
     // Compression and byte ranges would cost memory and CPU at the client's choice.
     const auto simplify = [](httplib::Request& request) {
       request.headers.erase("Accept-Encoding");
       request.ranges.clear();
     };
-    const auto serve = [&](httplib::Stream& stream) {
-      LimitedStream limited(stream);
-      bool closed = false;
-      return process_request(limited, /*close_connection=*/true, closed, simplify);
-    };
-    const auto seconds = request_timeout.count();
-    const bool stopping = svr_sock_ == INVALID_SOCKET;
-    const bool served = !stopping && httplib::detail::process_client_socket(client, seconds, 0, seconds, 0, serve);
-    shutdown(client, SHUT_RDWR);
-    close(client);
-    return served;
+    BufferStream stream(head);
+    bool closed = false;
+    process_request(stream, /*close_connection=*/true, closed, simplify);
+    return std::move(stream.answer);
   }
 
   int port_ = 0;
-  std::promise<void> running_;
-  std::thread acceptor_;
+  std::optional<Connections> connections_;
 };
 
 }  // namespace

@@ -12,7 +12,7 @@ namespace gpufleet::metrics {
 /// Serves a few text pages until it is destroyed.
 class HttpServer {
  public:
-  /// By path. An error is served with status 503. Called on the server's threads.
+  /// By path. An error is served with status 503. Called on the server's thread.
   using Pages = std::map<std::string, std::function<Result<std::string>()>>;
 
   /// The address is ":8080", "127.0.0.1:8080" or "[::1]:8080".

@@ -33,6 +33,26 @@ void ClusterSnapshot::apply(const Update& update) {
         Object{.kind = kube::secrets, .name = name, .uid = name, .body = {{"metadata", {{"name", name}}}}})});
   }
   if (changed->kind == rules::rollout_policies) follow_rollbacks(*changed);
+  if (changed->kind == kube::daemon_sets) follow_images(*changed);
+}
+
+void ClusterSnapshot::set_policy_images(PolicyImages images) {
+  given_images_ = std::move(images);
+  fleet_.set_policy_images(policy_images());
+}
+
+PolicyImages ClusterSnapshot::policy_images() const {
+  PolicyImages images = given_images_;
+  images.insert(recorded_images_.begin(), recorded_images_.end());
+  return images;
+}
+
+void ClusterSnapshot::follow_images(const Object& daemon_set) {
+  for (const char* variable : image_variable::all) {
+    const std::string image = text_at(daemon_set.body, {"metadata", "annotations", image_annotation(variable)});
+    if (!image.empty()) recorded_images_[variable] = image;
+  }
+  fleet_.set_policy_images(policy_images());
 }
 
 void ClusterSnapshot::follow_rollbacks(const Object& policy) {
@@ -77,6 +97,19 @@ std::map<std::string, UpgradeBudget> ClusterSnapshot::budgets() const {
     if (facts.assignment.slot_owner) budgets[facts.assignment.slot_owner->id].record(report);
   }
   return budgets;
+}
+
+std::set<std::string> image_variables_of(const ObjectPtr& object) {
+  if (object->kind != cluster_policies || read_cluster_settings(*object).mode != Mode::cluster_policy) return {};
+  const Driver driver = read_cluster_policy_driver(object);
+  std::set<std::string> variables;
+  for (const auto& spec : {driver.spec.value_or(nullptr), driver.vgpu_manager.value_or(nullptr)}) {
+    if (!spec) continue;
+    variables.insert(spec->driver.variable);
+    for (const auto& sidecar : {spec->gds, spec->gdrcopy}) variables.insert(sidecar ? sidecar->variable : "");
+  }
+  variables.erase("");
+  return variables;
 }
 
 std::set<std::string> secrets_named_by(const ObjectPtr& object) {

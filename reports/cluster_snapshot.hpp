@@ -17,10 +17,13 @@ class ClusterSnapshot {
   ClusterSnapshot(std::string operator_namespace, std::string manager_image,
                   std::set<std::string> missing_secrets = {});
 
+  /// These win over the images that the DaemonSets record as the controller's.
+  void set_policy_images(rules::PolicyImages images);
   void apply(const rules::Update& update);
   void resolve();
 
   const std::string& operator_namespace() const { return namespace_; }
+  rules::PolicyImages policy_images() const;
   const Objects& objects() const { return objects_; }
   /// Its runtime is always containerd, so what is rendered with it is good for comparison only.
   rules::RenderContext render_context() const { return {namespace_, manager_image_, "containerd", objects_}; }
@@ -38,16 +41,22 @@ class ClusterSnapshot {
 
  private:
   void follow_rollbacks(const rules::Object& policy);
+  void follow_images(const rules::Object& daemon_set);
 
   std::string namespace_;
   std::string manager_image_;
   std::set<std::string> missing_secrets_;
+  rules::PolicyImages given_images_;
+  rules::PolicyImages recorded_images_;
   rules::Fleet fleet_;
   Objects objects_;
   std::map<std::string, rules::NodeFacts> nodes_;
   std::map<std::string, rules::DriverFindings> drivers_;  // by UID
   std::map<std::string, rules::DaemonSetChangePtr> pools_;
 };
+
+/// The controller's variables from which a ClusterPolicy takes an image. None for another object.
+std::set<std::string> image_variables_of(const rules::ObjectPtr& object);
 
 /// The Secrets that an NVIDIADriver or ClusterPolicy needs in the operator's namespace.
 std::set<std::string> secrets_named_by(const rules::ObjectPtr& object);

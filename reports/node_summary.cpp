@@ -7,6 +7,7 @@
 #include "base/check.hpp"
 #include "rules/model/names.hpp"
 #include "rules/upgrade/driver_pod_state.hpp"
+#include "rules/upgrade/driver_trouble.hpp"
 #include "rules/upgrade/node_labels.hpp"
 #include "rules/upgrade/node_step.hpp"
 
@@ -21,6 +22,7 @@ std::string why_no_ready_pod(const NodeFacts& facts) {
   if (const PodPtr pod = driver_pod(facts)) {
     return pod->ready && pod->scheduled && !pod->deleting ? "" : waiting_for_pod(*pod);
   }
+  if (std::string refusal = why_no_driver_pod(facts); !refusal.empty()) return refusal;
   if (!facts.node->ready) return "waiting for the node to become Ready";
   const PoolViewPtr& pool = facts.assignment.pool;
   return pool ? fmt::format("waiting for DaemonSet {} to create a driver pod", pool->name) : "";

@@ -47,8 +47,12 @@ struct ClusterWatch::State {
       for (auto& change : changes) pending.updates.push_back({std::move(change.object), change.gone});
     });
     const informers::WatchedKind& kind = informers::watched_kind(resource);
-    sources.push_back(
-        {resource, std::string(kind.namespace_name(operator_namespace)), kind.selector(), std::move(store), {}, {}});
+    sources.push_back({resource,
+                       std::string(kind.namespace_name(operator_namespace)),
+                       kind.selector(operator_namespace),
+                       std::move(store),
+                       {},
+                       {}});
   }
 
   void add_kind(const kube::Resource& kind) {
@@ -70,7 +74,11 @@ struct ClusterWatch::State {
     const auto refusal = cluster.each_page(source.resource, source.namespace_name, source.selector, end_page,
                                            [&](std::string_view chunk) { reader.feed(chunk); });
     const bool built_in = informers::watched_kind(source.resource).served == informers::WatchedKind::Served::always;
-    if (refusal && (refusal->kind != kube::ApiError::Kind::not_found || built_in)) return failure(refusal->message);
+    // Events only add a cause to what the rest shows, so a reader who may not list them does without.
+    if (refusal && source.resource == kube::events) {
+      source.version.clear();
+    } else if (refusal && (refusal->kind != kube::ApiError::Kind::not_found || built_in))
+      return failure(refusal->message);
     source.store->end_list();
     return {};
   }
@@ -120,7 +128,7 @@ ClusterWatch::ClusterWatch(Cluster& cluster, const std::string& operator_namespa
   state_->add<rules::Node>(kube::nodes, informers::node_from);
   state_->add<rules::Pod>(kube::pods, informers::pod_from);
   for (const kube::Resource& kind : {rules::nvidia_drivers, rules::cluster_policies, rules::rollout_policies,
-                                     kube::daemon_sets, kube::controller_revisions, kube::config_maps}) {
+                                     kube::daemon_sets, kube::controller_revisions, kube::config_maps, kube::events}) {
     state_->add_kind(kind);
   }
 }

@@ -38,15 +38,24 @@ struct Gateway::State : std::enable_shared_from_this<State> {
   State(Transport& way, GatewayOptions given)
       : transport(way), options(std::move(given)), limit(options.max_concurrency) {}
 
-  Jobs& queue(Lane lane) { return lane == Lane::urgent ? urgent : bulk; }
+  Jobs& queue(Lane lane) {
+    if (lane == Lane::eviction) return evictions;
+    return lane == Lane::urgent ? urgent : bulk;
+  }
+
+  /// Of the two urgent lanes, the one whose turn it is. It may be empty.
+  Jobs& next_urgent() {
+    if (evictions.empty() || in_flight_of[Lane::eviction] >= std::max(1, limit.value() / 2)) return urgent;
+    return urgent.empty() || evictions.begin()->first < urgent.begin()->first ? evictions : urgent;
+  }
 
   Jobs* next_queue() {
     if (static_cast<int>(in_flight.size()) >= limit.value()) return nullptr;
     // Bulk work leaves a quarter of the room free, so that urgent work need not wait for it.
-    const bool bulk_may_go = !bulk.empty() && bulk_in_flight < std::max(1, limit.value() * 3 / 4);
-    if (!urgent.empty() && (!bulk_may_go || urgent_turns < urgent_turns_for_one_bulk)) {
+    const bool bulk_may_go = !bulk.empty() && in_flight_of[Lane::bulk] < std::max(1, limit.value() * 3 / 4);
+    if (Jobs& first = next_urgent(); !first.empty() && (!bulk_may_go || urgent_turns < urgent_turns_for_one_bulk)) {
       if (bulk_may_go) ++urgent_turns;
-      return &urgent;
+      return &first;
     }
     if (!bulk_may_go) return nullptr;
     urgent_turns = 0;
@@ -59,7 +68,7 @@ struct Gateway::State : std::enable_shared_from_this<State> {
       if (next == nullptr) break;
       dispatch(next->extract(next->begin()));
     }
-    const std::pair load(urgent.size() + bulk.size(), limit.value());
+    const std::pair load(urgent.size() + evictions.size() + bulk.size(), limit.value());
     if (options.observe && std::exchange(observed, load) != load) options.observe(load.first, load.second);
   }
 
@@ -88,7 +97,7 @@ struct Gateway::State : std::enable_shared_from_this<State> {
           if (!error || !error->outcome_unknown()) self->options.open_writes->settle(write);
           if (const auto done = self->finish(id, error)) done(std::move(response));
         });
-    if (job.lane == Lane::bulk) ++bulk_in_flight;
+    ++in_flight_of[job.lane];
     in_flight.insert(std::move(entry));
   }
 
@@ -105,7 +114,7 @@ struct Gateway::State : std::enable_shared_from_this<State> {
     auto entry = in_flight.extract(id);
     if (!entry) return nullptr;  // closed
     Job& job = entry.mapped();
-    if (job.lane == Lane::bulk) --bulk_in_flight;
+    --in_flight_of[job.lane];
     adapt_pace(job, error);
     const bool retry = error && error->asks_to_repeat(job.request.method);
     Transport::Done done;
@@ -130,7 +139,7 @@ struct Gateway::State : std::enable_shared_from_this<State> {
     if (asked_to_wait) pause(error->retry_after.value_or(1s));
     if (asked_to_wait || (error && shows_overload(*error))) {
       limit.overloaded(job.epoch);
-    } else if (job.request.method == "GET") {
+    } else if (job.request.method == "GET" || error) {  // the time that a refusal took may be a webhook's
       limit.answered(job.epoch, std::nullopt);
     } else {
       limit.answered(job.epoch, transport.steady_now() - job.sent_at);
@@ -156,10 +165,11 @@ struct Gateway::State : std::enable_shared_from_this<State> {
   std::mutex mutex;
   ConcurrencyLimit limit;
   Jobs urgent;
+  Jobs evictions;
   Jobs bulk;
   Jobs in_flight;
   std::uint64_t arrivals = 0;
-  int bulk_in_flight = 0;
+  std::map<Lane, int> in_flight_of;
   int urgent_turns = 0;
   Transport::Handle pause_timer = 0;
   SteadyTime paused_until;
@@ -184,6 +194,10 @@ void Gateway::send(Request request, Lane lane, Transport::Done done) {
   state_->pump();
 }
 
+void Gateway::report_restore(const std::string& evidence) const {
+  if (state_->options.restored) state_->options.restored(evidence);
+}
+
 void Gateway::close() {
   State::Jobs dropped;  // outlives the lock, since a callback's destructor may call us
   const std::lock_guard lock(state_->mutex);
@@ -192,7 +206,8 @@ void Gateway::close() {
     if (job.request.method == "GET") state_->transport.cancel(job.handle);
   }
   if (state_->pause_timer != 0) state_->transport.cancel(state_->pause_timer);
-  for (State::Jobs* jobs : {&state_->urgent, &state_->bulk, &state_->in_flight}) dropped.merge(*jobs);
+  for (State::Jobs* jobs : {&state_->urgent, &state_->evictions, &state_->bulk, &state_->in_flight})
+    dropped.merge(*jobs);
   state_->pump();
 }
 

@@ -2,12 +2,14 @@
 
 #include "kube/api/open_writes.hpp"
 #include "kube/api/response.hpp"
+#include "kube/api/restored.hpp"
 #include "kube/http/transport.hpp"
 
 namespace gpufleet::kube {
 
-/// Work on nodes in flight, new nodes, DaemonSets and status goes before bulk labelling and events.
-enum class Lane { urgent, bulk };
+/// Work on nodes in flight, new nodes, DaemonSets and status goes before bulk labelling and events. Evictions are as
+/// urgent, but get half of the room at most: there are many at once, and a webhook may keep each waiting for seconds.
+enum class Lane { urgent, eviction, bulk };
 
 struct GatewayOptions {
   /// The most requests at once. The limit in force adapts below it, to 429s and latency.
@@ -19,10 +21,12 @@ struct GatewayOptions {
   std::function<void(std::size_t queued, int limit)> observe;
   /// Told of every write and its outcome, even after closing.
   std::shared_ptr<OpenWrites> open_writes = std::make_shared<OpenWrites>();
+  /// Told, on any thread, when an answer shows it.
+  Restored restored;
 };
 
-/// The one queue for all that actors send, first in, first out within a lane. A 429, or a 5xx to a GET with
-/// Retry-After, is retried here. Only the 429 with which a PodDisruptionBudget refuses an eviction goes to the caller.
+/// The one queue for all that actors send, first in, first out within a lane. Flow control's 429, or a 5xx to a GET
+/// with Retry-After, is retried here. What a webhook or a PodDisruptionBudget refuses goes to the caller at once.
 /// Any thread may call; answers come on the transport's thread.
 class Gateway {
  public:
@@ -32,6 +36,8 @@ class Gateway {
   Gateway& operator=(const Gateway&) = delete;
 
   void send(Request request, Lane lane, Transport::Done done);
+  /// For a caller whose answer shows that etcd was restored.
+  void report_restore(const std::string& evidence) const;
   /// Drops what is queued; writes in flight run to their end. No answer starts afterwards.
   void close();
 

@@ -28,7 +28,21 @@ Kind kind_of_422(const Json& details) {
   return Kind::invalid;
 }
 
-Kind kind_of_status(int status, const Json& details) {
+/// A webhook may refuse with any code. The server's own Status always has a reason, but for some of its 500s.
+bool has_webhooks_code(int status, const Json& body) {
+  const bool misleading = status == 404 || status == 409 || status == 410 || status > 500;
+  return misleading && text_at(body, {"kind"}) == "Status" && text_at(body, {"reason"}).empty();
+}
+
+/// Flow control answers in plain text, before the request is looked at.
+Kind kind_of_429(const Json& body) {
+  if (find_cause(at(body, {"details"}), "reason", "DisruptionBudget") != nullptr) return Kind::eviction_refused;
+  return text_at(body, {"kind"}) == "Status" ? Kind::declined : Kind::too_many_requests;
+}
+
+Kind kind_of_status(int status, const Json& body) {
+  if (has_webhooks_code(status, body)) return Kind::declined;
+  const Json& details = at(body, {"details"});
   switch (status) {
     case 400:
     case 413:
@@ -46,8 +60,7 @@ Kind kind_of_status(int status, const Json& details) {
     case 422:
       return kind_of_422(details);
     case 429:
-      return find_cause(details, "reason", "DisruptionBudget") != nullptr ? Kind::eviction_refused
-                                                                          : Kind::too_many_requests;
+      return kind_of_429(body);
     case 504:
       return find_cause(details, "reason", "ResourceVersionTooLarge") != nullptr ? Kind::cache_behind
                                                                                  : Kind::server_fault;
@@ -97,7 +110,7 @@ ApiError error_of(const Response& response) {
   }
   const Json body = Json::parse(response.body, nullptr, false);
   const Json& details = at(body, {"details"});
-  return {.kind = kind_of_status(response.status, details),
+  return {.kind = kind_of_status(response.status, body),
           .message = message_of_status(response, body),
           .pdb = pdb_named_in(details),
           .status = response.status,

@@ -85,11 +85,16 @@ class Writer {
       deliver(std::nullopt, *answer);
     });
     busy_ = true;
+    version_when_sent_ = latest_ ? latest_->version : 0;
   }
 
   void finish(const Done& done, std::optional<ApiError> error, const Ptr& answer) {
     busy_ = false;
-    if (answer && latest_ && options_.follows_one_uid && answer->uid != latest_->uid) {
+    if (answer && answer->version < version_when_sent_) {
+      // It counts as a failure, so that nothing is sent in a loop until the term has ended.
+      error = ApiError{ApiError::Kind::other, "an answer is older than what was known when it was asked for"};
+      gateway_.report_restore(error->message);
+    } else if (answer && latest_ && options_.follows_one_uid && answer->uid != latest_->uid) {
       error = ApiError{ApiError::Kind::not_found, "it was replaced under its name"};
     }
     if (error) {
@@ -108,6 +113,7 @@ class Writer {
   Callbacks callbacks_;
   Timer pause_;
   Ptr latest_;
+  std::uint64_t version_when_sent_ = 0;
   bool busy_ = false;
   int failures_ = 0;
 };

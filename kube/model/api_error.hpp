@@ -19,8 +19,9 @@ struct ApiError {
     conflict,           // a precondition did not hold: 409, or the test of a JSON patch
     expired,            // 410: the resourceVersion is too old
     invalid,            // the server, or a webhook, rejects what was sent
-    too_many_requests,  // 429 from flow control or a webhook: the same request may be sent later
+    too_many_requests,  // 429 from flow control: the server is overloaded, and any request would get it
     eviction_refused,   // 429 from a PodDisruptionBudget
+    declined,           // any other 429, or a code that a webhook chose: it concerns this request alone
     cache_behind,       // a read asked for a resourceVersion that the server's cache has not reached
     server_fault,       // any other 5xx
     other,
@@ -42,10 +43,15 @@ struct ApiError {
   /// The server looked at the request and did not apply it. Mere overload does not count.
   bool turned_down() const { return answered() && !outcome_unknown() && kind != Kind::too_many_requests; }
   /// The same write would fail again until a person changes something.
-  bool is_refusal() const { return kind == Kind::forbidden || kind == Kind::invalid; }
+  bool is_refusal() const { return kind == Kind::forbidden || kind == Kind::invalid || kind == Kind::declined; }
+  /// Whether people should be told, after so many failures in a row. One 5xx may be a passing fault, but a webhook
+  /// that is down gives one every time.
+  bool is_worth_quoting(int failures) const { return is_refusal() || (kind == Kind::server_fault && failures > 1); }
   /// Whether the server did nothing, and asks for the same request later.
   bool asks_to_repeat(std::string_view method) const {
-    return kind == Kind::too_many_requests || (kind == Kind::server_fault && retry_after && method == "GET");
+    if (kind == Kind::too_many_requests) return true;
+    // Admission never sees a read, so its 429 is the server's own, as from a cache that is still being filled.
+    return method == "GET" && (status == 429 || (kind == Kind::server_fault && retry_after));
   }
   bool operator==(const ApiError&) const = default;
 };

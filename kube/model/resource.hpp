@@ -21,6 +21,7 @@ struct Resource {
 inline constexpr std::string_view rbac_api = "rbac.authorization.k8s.io/v1";
 
 inline constexpr Resource nodes{"v1", "Node", "nodes"};
+inline constexpr Resource namespaces{"v1", "Namespace", "namespaces"};
 inline constexpr Resource pods{"v1", "Pod", "pods", true};
 inline constexpr Resource events{"v1", "Event", "events", true};
 inline constexpr Resource config_maps{"v1", "ConfigMap", "configmaps", true};

@@ -87,7 +87,7 @@ class PoolRenderer {
  private:
   Driver driver_of(const PoolView& pool, const ObjectPtr& version) const {
     const ObjectPtr& policy = version->kind == cluster_policies ? version : cluster_policy_;
-    if (pool.owner.empty()) return read_cluster_policy_driver(policy);
+    if (pool.owner.empty()) return read_cluster_policy_driver(policy, snapshot_.policy_images());
     const ObjectPtr source = version == policy ? snapshot_.object(nvidia_drivers, pool.owner) : version;
     if (!source) return {};
     return read_nvidia_driver(source, policy ? read_cluster_settings(*policy) : ClusterSettings{});

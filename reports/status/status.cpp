@@ -121,13 +121,16 @@ DriverReport idle_driver_report(const DriverFindings& driver) {
 
 }  // namespace
 
-Result<StatusReport> make_status(const ClusterSnapshot& snapshot, const std::vector<std::string>& names, WallTime now) {
+Result<StatusReport> make_status(const ClusterSnapshot& snapshot, const std::vector<std::string>& names, WallTime now,
+                                 const Leader& leader) {
   const FleetSummary& summary = snapshot.fleet().summary();
   StatusReport status{.operator_namespace = snapshot.operator_namespace(),
                       .gpu_nodes = summary.gpu_nodes,
                       .unowned_nodes = summary.unowned_nodes,
                       .conflict = summary.conflict.message,
-                      .warnings = warnings_of(snapshot)};
+                      .warnings = warnings_of(snapshot),
+                      .leader = leader};
+  if (leader.state == Leader::State::none) status.warnings.insert(status.warnings.begin(), leader.message);
   const auto budgets = snapshot.budgets();
   std::set<std::string> unknown(names.begin(), names.end());
   for (const DriverFindings& findings : snapshot.drivers()) {

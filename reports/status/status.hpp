@@ -6,6 +6,7 @@
 
 #include "reports/cluster_snapshot.hpp"
 #include "reports/slots.hpp"
+#include "reports/status/leader.hpp"
 #include "reports/text_report.hpp"
 
 namespace gpufleet::reports {
@@ -81,10 +82,12 @@ struct StatusReport {
   std::string conflict;
   std::vector<std::string> warnings;
   std::vector<DriverReport> drivers;
+  Leader leader;
 };
 
 /// With names, it holds only those drivers, and fails if one is unknown.
-Result<StatusReport> make_status(const ClusterSnapshot& snapshot, const std::vector<std::string>& names, WallTime now);
+Result<StatusReport> make_status(const ClusterSnapshot& snapshot, const std::vector<std::string>& names, WallTime now,
+                                 const Leader& leader = {});
 
 Json json_of(const StatusReport& status);
 TextReport text_of(const StatusReport& status, const Terminal& terminal, WallTime now);

@@ -68,6 +68,7 @@ Json json_of(const StatusReport& status) {
           {"gpuNodes", status.gpu_nodes},
           {"unownedNodes", status.unowned_nodes},
           {"conflict", status.conflict},
+          {"leader", {{"state", name_of(status.leader.state)}, {"holder", status.leader.holder}}},
           {"warnings", status.warnings},
           {"drivers", json_array(status.drivers, driver_report_json)}};
 }

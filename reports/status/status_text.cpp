@@ -127,6 +127,8 @@ TextReport text_of(const StatusReport& status, const Terminal& terminal, WallTim
       fmt::format("{}{}, namespace {}", counted(status.gpu_nodes, "GPU node"), unowned, status.operator_namespace));
   if (!status.conflict.empty()) out.line("Conflict: " + status.conflict, Severity::bad);
   for (const std::string& warning : status.warnings) out.line("Warning: " + warning, Severity::warning);
+  if (status.leader.state == Leader::State::no_lease && ending_of(status.phase) != Ending::complete)
+    out.line("Note: " + status.leader.message, Severity::warning);
   if (status.drivers.empty()) out.line("There is no NVIDIADriver or ClusterPolicy.", Severity::warning);
   for (const DriverReport& driver : drivers_to_show(status)) write_driver(out, driver, now);
   return out;
@@ -134,6 +136,7 @@ TextReport text_of(const StatusReport& status, const Terminal& terminal, WallTim
 
 std::vector<std::string> status_lines(const StatusReport& status) {
   TextReport out{Terminal{}};
+  if (status.leader.state == Leader::State::none) out.line("Warning: " + status.leader.message);
   for (const DriverReport& driver : drivers_to_show(status)) {
     std::string line = fmt::format("{} {}", driver_title(driver), phase_text(driver));
     if (driver.rollout) {

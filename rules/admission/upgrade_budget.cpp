@@ -1,5 +1,7 @@
 #include "rules/admission/upgrade_budget.hpp"
 
+#include <fmt/format.h>
+
 #include "base/check.hpp"
 #include "rules/model/counters.hpp"
 
@@ -18,6 +20,9 @@ void UpgradeBudget::count(const Entry& entry, int sign) {
   add(counts_.waiting, entry.waits());
   add(counts_.slots_used, entry.uses_slot());
   add(counts_.unavailable, entry.unavailable());
+  add(counts_.broken, report.member && report.broken);
+  if (!report.refusal.empty() && sign > 0) refusals_[{report.node->name, report.node->uid}] = report.refusal;
+  if (!report.refusal.empty() && sign < 0) refusals_.erase({report.node->name, report.node->uid});
   const bool due = entry.holds_slot() || report.wants_slot || report.state == UpgradeState::required;
   add(remaining_, report.member && report.expected && due);
   if (!report.blocking_pdb.empty()) add_to_count(refusing_pdbs_, report.blocking_pdb, sign);
@@ -65,6 +70,13 @@ void UpgradeBudget::grant(const std::string& uid) {
 const UpgradeBudget::Entry* UpgradeBudget::find(const std::string& uid) const {
   const auto found = entries_.find(uid);
   return found == entries_.end() ? nullptr : &found->second;
+}
+
+std::string UpgradeBudget::refusal() const {
+  if (refusals_.empty()) return "";
+  const auto& [node, text] = *refusals_.begin();
+  const std::string others = refusals_.size() > 1 ? fmt::format(" (and {} more)", refusals_.size() - 1) : "";
+  return fmt::format("node {}{}: {}", node.first, others, text);
 }
 
 std::int64_t UpgradeBudget::unavailable_allowed() const {

@@ -42,6 +42,8 @@ class UpgradeBudget {
   const Entry* find(const std::string& uid) const;
   /// The PodDisruptionBudgets that refuse evictions, and on how many nodes.
   const std::map<std::string, std::int64_t>& refusing_pdbs() const { return refusing_pdbs_; }
+  /// The refusal of the first node that has one, with how many others have one too. Empty if none has.
+  std::string refusal() const;
 
   std::int64_t unavailable_allowed() const;
   std::int64_t slots_allowed() const;
@@ -58,6 +60,7 @@ class UpgradeBudget {
   NodeCounts counts_;
   std::int64_t remaining_ = 0;
   std::map<std::string, std::int64_t> refusing_pdbs_;
+  std::map<std::pair<std::string, std::string>, std::string> refusals_;  // by the node's name and UID
 };
 
 }  // namespace gpufleet::rules

@@ -75,6 +75,7 @@ ClusterSettings read_cluster_settings(const Object& cluster_policy) {
   if (!flag_at(spec, {"driver", "enabled"}, true)) settings.mode = Mode::disabled;
   settings.host_root = text_at(spec, {"hostPaths", "rootFS"});
   settings.sandbox_workloads = flag_at(spec, {"sandboxWorkloads", "enabled"});
+  settings.pod_security = flag_at(spec, {"psa", "enabled"});
   settings.kata = text_at(spec, {"sandboxWorkloads", "mode"}) == "kata";
   const std::string workload = text_at(spec, {"sandboxWorkloads", "defaultWorkload"});
   if (settings.sandbox_workloads && (workload == "vm-passthrough" || workload == "vm-vgpu"))
@@ -100,7 +101,7 @@ Driver read_nvidia_driver(const ObjectPtr& object, const ClusterSettings& settin
   return driver;
 }
 
-Driver read_cluster_policy_driver(const ObjectPtr& object) {
+Driver read_cluster_policy_driver(const ObjectPtr& object, const PolicyImages& images) {
   const ClusterSettings settings = read_cluster_settings(*object);
   Driver driver;
   driver.source = object;
@@ -113,8 +114,8 @@ Driver read_cluster_policy_driver(const ObjectPtr& object) {
     driver.warnings.push_back(
         error_at("spec.driver.upgradePolicy.autoUpgrade", "has no effect with sandboxWorkloads.enabled"));
   }
-  driver.spec = rendering::read_policy_driver_spec(settings, driver);
-  driver.vgpu_manager = rendering::read_vgpu_manager_spec(settings, driver);
+  driver.spec = rendering::read_policy_driver_spec(settings, images, driver);
+  driver.vgpu_manager = rendering::read_vgpu_manager_spec(settings, images, driver);
   return driver;
 }
 

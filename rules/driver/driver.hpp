@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/result.hpp"
+#include "rules/driver/policy_images.hpp"
 #include "rules/model/cluster_settings.hpp"
 #include "rules/model/objects.hpp"
 #include "rules/model/upgrade_policy.hpp"
@@ -37,6 +38,6 @@ bool differs_in_spec(const Object& a, const Object& b);
 // These never fail or throw. A mistake is recorded in the member of Driver that it affects, and the rest is still read.
 ClusterSettings read_cluster_settings(const Object& cluster_policy);
 Driver read_nvidia_driver(const ObjectPtr& object, const ClusterSettings& settings);
-Driver read_cluster_policy_driver(const ObjectPtr& object);
+Driver read_cluster_policy_driver(const ObjectPtr& object, const PolicyImages& images = {});
 
 }  // namespace gpufleet::rules

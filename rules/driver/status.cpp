@@ -66,6 +66,7 @@ std::optional<DriverStatus> driver_status(const DriverFindings& findings, const 
   driver.reason = ready ? StatusReason::reconciled : not_ready;
   if (findings.view->rolled_back) driver.reason = StatusReason::rolled_back;
   driver.message = describe_rollout(counts, progress.blocked);
+  if (!progress.refusal.empty()) driver.message += "; " + progress.refusal;
   if (!findings.waiting.empty()) driver.message += "; " + findings.waiting;
   if (findings.view->rolled_back) driver.message += "; a RolloutPolicy has rolled this spec back, until it is changed";
   return driver;

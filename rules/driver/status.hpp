@@ -42,6 +42,7 @@ struct Progress {
   DriverViewPtr view;
   NodeCounts counts;
   std::string blocked;  // why its queued nodes wait
+  std::string refusal;  // what the server refuses one of its nodes
   bool operator==(const Progress&) const = default;
 };
 

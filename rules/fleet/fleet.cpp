@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/check.hpp"
+#include "rules/driver/pod_security.hpp"
 #include "rules/ownership/drivers.hpp"
 #include "rules/ownership/nodes.hpp"
 #include "rules/pools/pools.hpp"
@@ -23,7 +24,10 @@ class Fleet::Stages {
       : pools_(std::move(operator_namespace), std::move(manager_image)) {}
 
   void apply(const NodePtr& node, bool gone) { nodes_.apply(node, gone); }
-  void apply(const PodPtr& pod, bool gone) { nodes_.apply(pod, gone); }
+  void apply(const PodPtr& pod, bool gone) {
+    nodes_.apply(pod, gone);
+    if (!gone) pools_.note_pod(*pod);
+  }
   void apply(const ObjectPtr& object, bool gone) {
     drivers_.apply(object, gone);
     pools_.apply(object, gone);
@@ -128,6 +132,7 @@ class Fleet::Stages {
     summary_.unowned_nodes = counts.unowned;
     summary_.conflicting_nodes = static_cast<std::int64_t>(claims_.conflicting_nodes());
     summary_.has_feature_labels = counts.has_feature_labels;
+    summary_.privileged_namespace = wants_privileged_namespace(drivers_.settings(), pools_.render_context());
     check(summary_.conflicting_nodes <= summary_.gpu_nodes, "only GPU nodes are claimed");
   }
 
@@ -150,6 +155,10 @@ Fleet::Fleet(std::string operator_namespace, std::string manager_image)
     : stages_(std::make_unique<Stages>(std::move(operator_namespace), std::move(manager_image))) {}
 
 Fleet::~Fleet() = default;
+
+void Fleet::set_policy_images(PolicyImages images) {
+  stages_->drivers_.set_policy_images(std::move(images));
+}
 
 void Fleet::apply(const Update& update) {
   std::visit([&](const auto& object) { stages_->apply(object, update.gone); }, update.object);

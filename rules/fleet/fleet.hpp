@@ -1,5 +1,6 @@
 #pragma once
 
+#include "rules/driver/policy_images.hpp"
 #include "rules/driver/status.hpp"
 #include "rules/ownership/assigned_node.hpp"
 #include "rules/ownership/claims.hpp"
@@ -14,6 +15,7 @@ struct FleetSummary {
   std::int64_t unowned_nodes = 0;
   std::int64_t conflicting_nodes = 0;
   bool has_feature_labels = false;
+  bool privileged_namespace = false;  // the operator's namespace is to be labelled for Pod Security admission
   bool operator==(const FleetSummary&) const = default;
 };
 
@@ -37,6 +39,7 @@ class Fleet {
   Fleet(const Fleet&) = delete;
   Fleet& operator=(const Fleet&) = delete;
 
+  void set_policy_images(PolicyImages images);
   void apply(const Update& update);
   FleetChanges resolve();
 
@@ -45,7 +48,7 @@ class Fleet {
   /// A write that removes the gate from this generation of the DaemonSet may land at any time. So it is seen through,
   /// and until then no node relies on that gate.
   void set_removing_gate(const Object& daemon_set);
-  /// The server refused this write. It is not asked for again until `forget_refusal`.
+  /// The server refused this write. It is not asked for again until `forget_refusal`, and is shown while it is needed.
   void set_refusal(const std::string& pool, const DaemonSetWrite& write, const std::string& cause);
   void forget_refusal(const std::string& pool) { set_refusal(pool, {}, {}); }
   /// An NVIDIADriver's state, which the ClusterPolicy's follows.

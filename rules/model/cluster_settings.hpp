@@ -13,6 +13,7 @@ struct ClusterSettings {
   bool sandbox_workloads = false;
   bool kata = false;  // sandboxWorkloads.mode
   std::string default_workload = "container";
+  bool pod_security = false;  // psa.enabled
   bool operator==(const ClusterSettings&) const = default;
 };
 

@@ -64,6 +64,8 @@ inline constexpr const char* driver_uid = "gpufleet.io/driver-uid";    // the dr
 
 namespace gpufleet::rules {
 
+/// The GPU Operator's, so that the two never act at once.
+inline constexpr const char* lease_name = "53822513.nvidia.com";
 inline constexpr const char* validator_app = "nvidia-operator-validator";
 /// Holds a DaemonSet's new pods until their nodes' actors let them start.
 inline constexpr const char* scheduling_gate = "gpufleet.io/upgrade";

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/time.hpp"
 #include "rules/model/hashes.hpp"
 #include "rules/model/labels.hpp"
 
@@ -30,6 +31,7 @@ struct Pod {
   int restarts = 0;     // the most of any container that is not ready, init containers included
   std::string trouble;  // such a container's waiting reason, if it is an error such as ImagePullBackOff
   std::vector<std::string> scheduling_gates;
+  WallTime created;
   bool operator==(const Pod&) const = default;
 };
 

@@ -58,6 +58,7 @@ struct NodeCounts {
   std::int64_t waiting = 0;      // those that want a slot
   std::int64_t slots_used = 0;   // against maxParallelUpgrades
   std::int64_t unavailable = 0;  // against maxUnavailable: cordoned, NotReady or in flight
+  std::int64_t broken = 0;       // Ready and in no upgrade, but with no working driver
 
   std::int64_t in(UpgradeState state) const { return by_state[static_cast<std::size_t>(state)]; }
   bool operator==(const NodeCounts&) const = default;

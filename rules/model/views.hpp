@@ -70,6 +70,7 @@ struct PoolView {
   std::optional<Target> target;  // unset while the DaemonSet is missing, changing or not yet observed
   bool rolled_back = false;      // from its driver's present spec
   std::string problem;           // why it cannot be rendered or written
+  std::string pod_refusal;       // why its DaemonSet cannot create pods
   bool operator==(const PoolView&) const = default;
 };
 using PoolViewPtr = std::shared_ptr<const PoolView>;

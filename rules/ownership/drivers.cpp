@@ -72,7 +72,8 @@ Drivers::Changes Drivers::read() {
   read_nvidia_drivers(!changes.settings);
 
   std::vector<Driver> serving;
-  if (settings_.mode == Mode::cluster_policy) serving.push_back(read_cluster_policy_driver(cluster_policy_));
+  if (settings_.mode == Mode::cluster_policy)
+    serving.push_back(read_cluster_policy_driver(cluster_policy_, policy_images_));
   if (settings_.mode == Mode::nvidia_driver) {
     for (const auto& [name, driver] : nvidia_drivers_) serving.push_back(driver);
   }

@@ -21,6 +21,10 @@ class Drivers {
   void apply(const ObjectPtr& object, bool gone);
   /// Makes the next `read` give a new list even if no spec has changed.
   void read_again() { pending_.in_force = true; }
+  void set_policy_images(PolicyImages images) {
+    pending_.in_force |= images != policy_images_;
+    policy_images_ = std::move(images);
+  }
   void set_ready(const std::string& uid, bool ready);
   Changes read();
 
@@ -49,6 +53,7 @@ class Drivers {
   ObjectsByName driver_objects_;
   ObjectsByName cluster_policy_objects_;
   ObjectsByName rollout_policy_objects_;
+  PolicyImages policy_images_;
   Changes pending_{.in_force = true};
 
   ObjectPtr cluster_policy_;  // the one in force

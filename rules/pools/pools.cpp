@@ -29,6 +29,8 @@ void Pools::apply(const ObjectPtr& object, bool gone) {
     revisions_.erase(object->name);
     if (!gone) revisions_.emplace(object->name, ControllerRevision(object));
     needs_update_ = true;
+  } else if (object->kind == kube::events) {
+    needs_update_ |= pod_refusals_.apply(*object, gone);
   } else if (is_read_by_rendering(object->kind)) {
     context_.objects.erase({object->kind, object->name});
     if (!gone) context_.objects[{object->kind, object->name}] = object;
@@ -68,7 +70,7 @@ void Pools::set_drivers(DriversInForce drivers) {
     pool.wanted_by.reset();
     update_directory(id);
   }
-  plain_name_systems_.clear();
+  name_holders_.clear();
   directory_changed_ = needs_update_ = true;
 }
 
@@ -87,9 +89,12 @@ void Pools::set_removing_gate(const Object& daemon_set) {
 
 void Pools::set_refusal(const std::string& name, const DaemonSetWrite& write, const std::string& cause) {
   if (const auto id = directory_.named(name)) {
-    pools_.at(*id).refused_write = write;
-    pools_.at(*id).refusal = cause;
+    Pool& pool = pools_.at(*id);
     needs_update_ = true;
+    pool.may_retry = cause.empty();
+    if (pool.may_retry) return;
+    pool.refused_write = write;
+    pool.refusal = cause;
   }
 }
 
@@ -155,27 +160,45 @@ PoolOffer Pools::make_offer(const PoolRequest& request, const NodesOfPools& node
   return std::optional(OfferedPool{id, deploy_label(*spec)});
 }
 
-/// Each pool has a name of its own, but one of the ClusterPolicy's takes upstream's plain name instead.
+/// A pool keeps the name that it has. A new one takes upstream's plain name if it can, then its own, then a spare one.
 std::string Pools::choose_name(const DriverSpec& spec, const Platform& key, const NodesOfPools& nodes) {
+  const auto in_use = [&](const std::string& name) {
+    return daemon_set_named(name) != nullptr || nodes.usage.labelled_nodes.any(pool_label(name));
+  };
+  std::string spare = spare_pool_name(spec, key);
+  if (in_use(spare)) return spare;
   std::string own = daemon_set_name(spec, key);
-  const std::string plain = first_pool_name(spec, key);
-  if (plain.empty()) return own;
-  if (daemon_set_named(own) != nullptr || nodes.usage.labelled_nodes.any(pool_label(own))) return own;
+  if (in_use(own) && take_name(own, spec, key, nodes)) return own;
+  if (std::string plain = first_pool_name(spec, key); !plain.empty() && take_name(plain, spec, key, nodes))
+    return plain;
+  return take_name(own, spec, key, nodes) ? own : spare;
+}
 
-  const bool with_kernel = !key.kernel.empty();
-  const std::string asking = takeover::system_name(key, with_kernel);
-  std::string& system = plain_name_systems_[plain];
-  if (system.empty()) {
-    const DriverDaemonSet* live = daemon_set_named(plain);
-    if (live != nullptr && live->platform) {
-      system = takeover::system_name(*live->platform, with_kernel);
-    } else {
-      const auto image = live != nullptr ? std::optional(live->facts.image) : std::nullopt;
-      system = takeover::system_served(nodes.pods_under_name(plain), image, with_kernel);
-    }
+/// False if the name belongs to another pool: by an earlier offer, by its DaemonSet, or by the pods that run under it.
+bool Pools::take_name(const std::string& name, const DriverSpec& spec, const Platform& key, const NodesOfPools& nodes) {
+  const std::pair asking(spec.owner_uid, key);
+  if (const auto holder = name_holders_.find(name); holder != name_holders_.end()) return holder->second == asking;
+
+  const DriverDaemonSet* live = daemon_set_named(name);
+  if (live != nullptr && !spec.from_policy() && !live->owner.empty() && live->owner != spec.owner_name) return false;
+  if (live != nullptr && live->platform) {
+    // A key that could not have this name was edited by hand, and is put back.
+    const Platform& stored = *live->platform;
+    if (stored != key && (daemon_set_name(spec, stored) == name || first_pool_name(spec, stored) == name)) return false;
+  } else if (spec.from_policy()) {
+    const bool with_kernel = !key.kernel.empty();
+    auto pods = nodes.pods_under_name(name);
+    // A node that has rebooted into another system still shows the pod of its former pool.
+    std::erase_if(pods, [&](const takeover::PodUnderName& pod) {
+      const auto its_key = pool_key(spec, *pod.platform, context_);
+      return its_key && daemon_set_name(spec, *its_key) != name && first_pool_name(spec, *its_key) != name;
+    });
+    const auto image = live != nullptr ? std::optional(live->facts.image) : std::nullopt;
+    const std::string served = takeover::system_served(pods, image, with_kernel);
+    if (!served.empty() && served != takeover::system_name(key, with_kernel)) return false;
   }
-  if (system.empty()) system = asking;
-  return system == asking ? plain : own;
+  name_holders_.emplace(name, asking);
+  return true;
 }
 
 // Writes and views.
@@ -255,12 +278,16 @@ void Pools::update_pool(PoolId id, const Inputs& inputs, const NodesOfPools& nod
         facts.name, taint->text(), nodes.first_with_taint(pool.live ? facts.name : facts.label, *taint));
   }
   if (!pool.refusal.empty() && next.write == pool.refused_write) {
-    next.write = DaemonSetWrite();
+    if (!pool.may_retry) next.write = DaemonSetWrite();
     next.problem = pool.refusal;
+  } else if (pool.may_retry) {
+    pool.refusal.clear();
   }
 
   PoolViewPtr& last_view = directory_[id].view;
-  if (PoolView view = pool_view(facts, next); !last_view || *last_view != view) {
+  PoolView view = pool_view(facts, next);
+  view.pod_refusal = pod_refusals_.of(facts.name, view.daemon_set_uid);
+  if (!last_view || *last_view != view) {
     last_view = std::make_shared<const PoolView>(std::move(view));
     changes.views = true;
   }
@@ -284,6 +311,7 @@ void Pools::remove(PoolId id) {
       return made && made->has_value() && (*made)->id == id;
     });
   }
+  pod_refusals_.forget_pods_of(directory_[id].name);
   pools_.erase(id);
   directory_.remove(id);
 }

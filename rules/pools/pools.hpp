@@ -6,6 +6,7 @@
 #include "rules/driver/in_force.hpp"
 #include "rules/model/pool_usage.hpp"
 #include "rules/pools/daemon_set_change.hpp"
+#include "rules/pools/pod_refusals.hpp"
 #include "rules/pools/pool.hpp"
 #include "rules/pools/writes.hpp"
 #include "rules/takeover/plain_name.hpp"
@@ -37,8 +38,9 @@ class Pools {
 
   Pools(std::string operator_namespace, std::string manager_image);
 
-  /// Takes DaemonSets, ControllerRevisions and what rendering reads. Objects of other kinds are ignored.
+  /// Takes DaemonSets, ControllerRevisions, Events and what rendering reads. Objects of other kinds are ignored.
   void apply(const ObjectPtr& object, bool gone);
+  void note_pod(const Pod& pod) { needs_update_ |= pod_refusals_.note_pod(pod); }
   void set_container_runtime(const std::string& runtime);
   /// Withdraws every offer, so all nodes must be routed again.
   void set_drivers(DriversInForce drivers);
@@ -47,6 +49,7 @@ class Pools {
   void set_removing_gate(const Object& daemon_set);
   void set_refusal(const std::string& name, const DaemonSetWrite& write, const std::string& cause);
 
+  const RenderContext& render_context() const { return context_; }
   const PoolDirectory& directory() const { return directory_; }
   /// Whether the directory has changed, since the last call, in a way that may change the route of any node.
   bool take_directory_change();
@@ -76,6 +79,7 @@ class Pools {
     std::pair<std::string, std::int64_t> gate_removal;  // the UID and generation of the DaemonSet that it is for
     DaemonSetWrite refused_write;
     std::string refusal;
+    bool may_retry = false;  // the refusal is still shown meanwhile
 
     bool has_routed_nodes = false;
     DaemonSetChangePtr last_change;
@@ -94,6 +98,7 @@ class Pools {
 
   PoolOffer make_offer(const PoolRequest& request, const NodesOfPools& nodes);
   std::string choose_name(const DriverSpec& spec, const Platform& key, const NodesOfPools& nodes);
+  bool take_name(const std::string& name, const DriverSpec& spec, const Platform& key, const NodesOfPools& nodes);
 
   Orphaning orphaning_of(const Pool& pool, const Inputs& inputs, const PoolUsage& usage) const;
   PoolFacts facts_of(PoolId id, const Inputs& inputs, const PoolUsage& usage) const;
@@ -106,9 +111,9 @@ class Pools {
   DriversInForce drivers_;
   std::vector<DriverState> driver_states_;  // one for each of those
   PoolDirectory directory_;
-  std::map<PoolId, Pool> pools_;  // the same pools as in the directory
-  std::map<std::string, std::string>
-      plain_name_systems_;  // the system that has each of the ClusterPolicy's plain names
+  std::map<PoolId, Pool> pools_;                                          // the same pools as in the directory
+  std::map<std::string, std::pair<std::string, Platform>> name_holders_;  // the driver's UID and the key, by name
+  PodRefusals pod_refusals_;
 
   bool directory_changed_ = false;
   bool needs_update_ = false;

@@ -104,6 +104,7 @@ bool spec_has_changed(const DriverDaemonSet& live, const DesiredDaemonSet& desir
   const DaemonSetAnnotations& stored = live.annotations;
   if (stored.inputs.empty()) return takeover::is_of_another_spec(live.facts, desired.facts);
   if (!stored.rolled_back.empty()) return stored.rolled_back != desired.spec_hash;
+  if (desired.rendered->inputs_before_openshift_updates.contains(stored.inputs)) return false;
   return stored.inputs != desired.rendered->inputs && stored.rendered != desired.facts.hash;
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "rules/model/names.hpp"
+#include "rules/upgrade/driver_trouble.hpp"
 #include "rules/upgrade/node_labels.hpp"
 
 namespace gpufleet::rules {
@@ -51,6 +52,7 @@ std::string DriverPodState::waiting_for() const {
   if (!pod_ || !pod_->scheduled) {
     if (std::string obstacle = why_cannot_start(facts_); !obstacle.empty()) return obstacle;
   }
+  if (std::string refusal = why_no_driver_pod(facts_); !refusal.empty()) return refusal;
   if (!pod_) return "waiting for a driver pod";
   if (has_live_pod() && pod_->scheduled && need_ == Need::unknown) {
     return "waiting for the driver's DaemonSet to take its template";

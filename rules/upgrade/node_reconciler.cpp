@@ -74,6 +74,7 @@ NodeAction NodeReconciler::next(WallTime wall, SteadyTime now) {
   if (pending_.any() && step.edit.empty()) step.edit.set_reason("retrying since " + format_time(wall));
   if (reading_ && reading_->depth() != step.read) reading_.reset();
   if (!step.edit.empty()) return send_patch(step);
+  refusals_.needs_no_patch();
 
   NodeAction action;
   if (reading_) {
@@ -117,6 +118,7 @@ PatchOutcome NodeReconciler::patch_answered(const std::optional<kube::ApiError>&
   using Kind = kube::ApiError::Kind;
   using Next = PatchOutcome::Next;
   SentPatch sent = std::exchange(sent_, {});
+  refusals_.patch_answered(error, sent.takes_slot);
   if (!error || !error->outcome_unknown()) pending_.answered();
   if (!error) {
     if (sent.takes_slot) cordon_failures_ = 0;
@@ -154,6 +156,9 @@ void NodeReconciler::forget_last_look() {
 std::vector<BudgetReporter::Notice> NodeReconciler::notices(
     SteadyTime now, bool backing_off, const std::function<bool(const std::string&)>& driver_exists) {
   NodeReport report = report_of(facts_);
+  const std::string of_eviction = reading_ ? reading_->eviction_refusal() : "";
+  refusals_.set_of_pods(of_eviction.empty() ? pod_writer_.refusal() : of_eviction, report.state);
+  refusals_.add_to(report);
   if (reading_) blocking_pdb_ = reading_->blocking_pdb();
   if (report.holds_slot) report.blocking_pdb = blocking_pdb_;
   report.holds_slot |= granted_ || pending_.takes_slot();

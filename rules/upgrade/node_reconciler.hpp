@@ -1,6 +1,7 @@
 #pragma once
 
 #include "rules/upgrade/budget_reporter.hpp"
+#include "rules/upgrade/node_refusals.hpp"
 #include "rules/upgrade/pending_write.hpp"
 #include "rules/upgrade/pod_write.hpp"
 #include "rules/upgrade/workload_reading.hpp"
@@ -88,6 +89,7 @@ class NodeReconciler {
   std::optional<SteadyTime> unreadable_since_;
 
   BudgetReporter reporter_;
+  NodeRefusals refusals_;
   PendingWrite pending_;
   SentPatch sent_;
   PodWriter pod_writer_;

@@ -19,6 +19,8 @@ struct NodeReport {
   /// When in flight: the spec that it last tried to install. Empty if upstream admitted it.
   SpecHash spec_hash;
   std::string blocking_pdb;  // the PodDisruptionBudget that refuses an eviction, as "namespace/name"
+  std::string refusal;       // what keeps it from being written, cleared or given a driver pod
+  bool broken = false;       // it is in no upgrade, and its driver does not work
 
   /// The skip label on a failed node frees its parallel slot, and nothing waits for the node any more.
   bool given_up() const { return skipped && state == UpgradeState::failed; }

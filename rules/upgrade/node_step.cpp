@@ -6,6 +6,7 @@
 #include "rules/model/names.hpp"
 #include "rules/model/upgrade_record.hpp"
 #include "rules/takeover/node_requeued.hpp"
+#include "rules/upgrade/driver_trouble.hpp"
 #include "rules/upgrade/gpu_workloads.hpp"
 #include "rules/upgrade/need.hpp"
 #include "rules/upgrade/node_labels.hpp"
@@ -105,6 +106,9 @@ NodeStep next_step(const NodeFacts& facts, const NodeContext& given) {
   } else {
     step_without_slot(step, facts, context);
   }
+  if (!in_flight(step.edit.state()) || step.edit.state() == UpgradeState::pod_restart) {
+    if (const std::string refusal = why_no_driver_pod(facts); !refusal.empty()) step.edit.set_reason(refusal);
+  }
   label_operands(step.edit, facts);
   // Without this annotation the driver manager evicts and uncordons by itself, so it stays until the upgrade ends.
   const bool managed = in_flight(step.edit.state()) || upgrades_automatically(facts.assignment);
@@ -127,6 +131,8 @@ NodeReport report_of(const NodeFacts& facts) {
   report.holds_slot = holds_slot(node);
   const bool needs_none = !assignment.pool && assignment.pool_problem.empty() && !pod && !report.holds_slot;
   report.expected = !report.skipped && !turned_off(facts) && !assignment.leave_unchanged && !needs_none;
+  report.refusal = why_no_driver_pod(facts);
+  report.broken = report.expected && !report.holds_slot && has_broken_driver(facts);
   const bool automatic = upgrades_automatically(assignment);
   report.settled =
       need == Need::none && pod && pod->ready && (automatic ? report.state == UpgradeState::done : !report.holds_slot);

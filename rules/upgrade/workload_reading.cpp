@@ -60,7 +60,7 @@ void WorkloadReading::describe_to(NodeContext& context) const {
   context.workloads_read = depth_;
   context.read_error = read_error_;
   context.late_evictions = late_evictions_;
-  if (!refusals_.empty()) context.eviction_refusal = refusals_.begin()->second.text;
+  context.eviction_refusal = eviction_refusal();
 }
 
 }  // namespace gpufleet::rules

@@ -21,6 +21,7 @@ class WorkloadReading {
                          double jitter);
 
   PodRead depth() const { return depth_; }
+  std::string eviction_refusal() const { return refusals_.empty() ? "" : refusals_.begin()->second.text; }
   void describe_to(NodeContext& context) const;
   /// When the refused evictions are to be sent again.
   std::optional<SteadyTime> retry_at() const { return retry_at_; }

@@ -26,6 +26,8 @@ tests:
       - {series: 'gpufleet_driver_error{driver="a"}', values: 1x70 0x20}
       - {series: 'gpufleet_nodes{driver="a",state="upgrade-failed"}', values: 2x70 0x20}
       - {series: 'gpufleet_nodes{driver="b",state="upgrade-done"}', values: 9x90}
+      - {series: 'gpufleet_nodes_broken{driver="a"}', values: 1x70 0x20}
+      - {series: 'gpufleet_nodes_broken{driver="rebooting"}', values: 0x54 1x15 0x20}
       - {series: 'gpufleet_watch_stale{resource="nodes"}', values: 1x70 0x20}
       - {series: 'gpufleet_rollout_halted{policy="p"}', values: 1x70 0x20}
       - {series: 'gpufleet_rollout_rolled_back{policy="q"}', values: 1x70 0x20}
@@ -45,6 +47,7 @@ tests:
           - {labels: '{alertname="GpufleetNodesWithoutDriver"}', value: 1}
           - {labels: '{alertname="GpufleetNoFeatureLabels"}', value: 1}
           - {labels: '{alertname="GpufleetDriverError",driver="a"}', value: 1}
+          - {labels: '{alertname="GpufleetDriverBroken",driver="a"}', value: 1}
           - {labels: '{alertname="GpufleetUpgradeFailed",driver="a"}', value: 1}
           - {labels: '{alertname="GpufleetWatchStale",resource="nodes"}', value: 1}
           - {labels: '{alertname="GpufleetRolloutHalted",policy="p"}', value: 1}

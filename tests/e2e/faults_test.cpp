@@ -95,6 +95,7 @@ TEST_F(Fault, ALeaderOutlivesARestartAndAStallOfTheApiServer) {
   wait_leading(controller(), true);
   finish_rollout(nodes);
   EXPECT_TRUE(controller().running());
+  EXPECT_THAT(controller().log(), testing::Not(testing::HasSubstr("restored")));
 }
 
 TEST_F(Fault, ANodeDeletedInHistoryThatHasExpiredFreesItsSlot) {
@@ -145,6 +146,39 @@ TEST_F(Fault, AStandbyTakesOverFromAFrozenLeaderAndHandsBackOnSigterm) {
   EXPECT_NE(lease_holder(), holder) << "the Lease is released before the process ends";
   wait_leading(first, true);
   finish_rollout(nodes);
+}
+
+// The lab's own watches do not survive a restore, so this asks the server.
+TEST_F(Fault, AfterEtcdIsRestoredTheControllerStartsAgainFromFreshLists) {
+  namespace files = std::filesystem;
+  settle_fleet(1, elected);
+  const auto data = files::canonical(fmt::format("/proc/{}/cwd", plane.etcd().pid())) / "data";
+  const auto backup = plane.dir().path() / "backup";
+  plane.etcd().pause();
+  files::copy(data, backup, files::copy_options::recursive);
+  plane.etcd().resume();
+  for (int tick = 0; tick < 300; ++tick)
+    api.patch(kinds::nodes, nodes[0], {{"metadata", {{"annotations", {{"tick", std::to_string(tick)}}}}}});
+  EXPECT_THAT(controller().log(), testing::Not(testing::HasSubstr("restored")));
+
+  plane.api_server().kill();
+  plane.etcd().kill();
+  files::remove_all(data);
+  files::copy(backup, data, files::copy_options::recursive);
+  plane.etcd().restart();
+  plane.restart_api_server();
+  allow_refusals();  // a server that has just started knows no roles yet
+
+  api.patch(kinds::nodes, nodes[0], {{"metadata", {{"labels", {{rules::label::upstream_owner, "edited"}}}}}});
+  lab::wait_until("the owner label to be put back", [&] {
+    return text_at(api.get(kinds::nodes, nodes[0]), {"metadata", "labels", rules::label::upstream_owner}) == "main";
+  });
+  EXPECT_THAT(controller().log(), testing::HasSubstr("etcd seems to have been restored"));
+
+  EXPECT_EQ(Json::parse(cli({"status", "-o", "json"}).out)["leader"]["state"], "Leading");
+  controller().kill();
+  lab::wait_until("status to miss the leader",
+                  [&] { return cli({"status"}).out.find("no controller leads") != std::string::npos; });
 }
 
 }  // namespace

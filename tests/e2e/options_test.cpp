@@ -245,5 +245,30 @@ TEST(RenderCommand, PrintsObjectsThatCanBeReadBackOrNamesFileLineAndField) {
   EXPECT_THAT(bad.err, HasSubstr(fmt::format("<stdin>:{}: spec.toleration: unknown field", lines + 2)));
 }
 
+TEST_F(Options, APolicyThatNamesNoImageTakesTheControllersInEveryCommand) {
+  const auto image = [](const char* version) {
+    return StringMap{{"DRIVER_IMAGE", fmt::format("nvcr.io/nvidia/driver:{}", version)}};
+  };
+  const Json policy = lab::make_cluster_policy(
+      {{"useNvidiaDriverCRD", false}, {"repository", nullptr}, {"image", nullptr}, {"version", nullptr}});
+  const auto with_policy = [&](const char* command, const StringMap& environment) {
+    const lab::Outcome outcome = run_as_admin({lab::gpufleet_program(), command, "-f", "-", "-o", "json"},
+                                              {.input = to_text(policy), .environment = environment});
+    EXPECT_EQ(outcome.exit_code, 0) << outcome.out << outcome.err;
+    return outcome.out;
+  };
+  const auto nodes = add_nodes("gpu", 1);
+  EXPECT_THAT(with_policy("render", image(old_version)), HasSubstr("driver:580.65.06-ubuntu22.04"));
+  EXPECT_THAT(with_policy("plan", image(old_version)), HasSubstr("driver:580.65.06-ubuntu22.04"));
+  install({policy}, {.environment = image(old_version)});
+  wait_settled(nodes, old_version);
+  EXPECT_EQ(cli({"status", "--wait", "--timeout=1m"}).exit_code, 0) << "although it has no such variable itself";
+  EXPECT_THAT(Json::parse(with_policy("plan", {}))["nodes"], IsEmpty());
+
+  controller().terminate();
+  start_controller({.environment = image(new_version)});
+  wait_settled(nodes, new_version);
+}
+
 }  // namespace
 }  // namespace gpufleet::e2e

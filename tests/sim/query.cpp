@@ -52,7 +52,7 @@ void Query::read_path(Store& store, std::string_view path) {
   if (take_until(path, '/') == "apis") take_until(path, '/');
   take_until(path, '/');
   std::string_view plural = take_until(path, '/');
-  if (plural == "namespaces") {
+  if (plural == "namespaces" && path.find('/') != std::string_view::npos) {
     namespace_name = take_until(path, '/');
     plural = take_until(path, '/');
   }

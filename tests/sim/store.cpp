@@ -103,6 +103,7 @@ Store::Store(Run& run)
     add(kind);
   }
   add(kube::events);
+  add(kube::namespaces);
 }
 
 Table& Store::add(const kube::Resource& type) {

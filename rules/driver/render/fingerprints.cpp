@@ -35,7 +35,7 @@ std::string described_probe(const Json& timings) {
 
 }  // namespace
 
-std::string inputs_fingerprint(const Pool& pool) {
+std::string inputs_fingerprint(const Pool& pool, const std::string& openshift_version) {
   const OpenShift& openshift = pool.openshift;
   Json files;
   bool subscribed = false;
@@ -48,7 +48,7 @@ std::string inputs_fingerprint(const Pool& pool) {
                                                     {"platform", pool.key.text()},
                                                     {"files", files},
                                                     {"subscribed", subscribed},
-                                                    {"openshift", openshift.version},
+                                                    {"openshift", openshift_version},
                                                     {"toolkit", openshift.dtk},
                                                     {"toolkitImage", openshift.dtk_image},
                                                     {"httpProxy", openshift.http_proxy},

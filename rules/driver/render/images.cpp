@@ -50,6 +50,8 @@ bool is_pinned(std::string_view image) {
 /// The image of a program, with a suffix unless it is pinned by digest.
 Result<std::string> image_of(const Program& program, const std::string& suffix) {
   std::string image = program.image;
+  if (image.empty() && !program.variable.empty())
+    return failure_at(program.field + ".image", "is required, as the controller has no " + program.variable);
   if (image.empty()) return failure_at(program.field + ".image", "is required");
   if (!program.repository.empty() || !program.version.empty()) {
     if (program.repository.empty() || program.version.empty()) {
@@ -62,6 +64,11 @@ Result<std::string> image_of(const Program& program, const std::string& suffix) 
   if (!is_pinned(image)) image += suffix;
   if (is_image_reference(image)) return image;
 
+  if (!program.variable.empty()) {
+    return failure_at(
+        program.field + ".image",
+        fmt::format("is unset, and {} gives {}, which is not a valid image reference", program.variable, shown(image)));
+  }
   const char* culprit = "image";
   if (!program.repository.empty() && is_repository("host/" + program.image))
     culprit = is_repository(program.repository + "/image") ? "version" : "repository";

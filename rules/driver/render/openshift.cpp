@@ -1,3 +1,5 @@
+#include <charconv>
+
 #include "rules/driver/render/pool.hpp"
 
 namespace gpufleet::rules {
@@ -22,12 +24,15 @@ std::string dtk_image(const RenderContext& context, const std::string& rhcos) {
   return "";
 }
 
+std::string minor_version_of(const Json& update) {
+  const std::string version = text_at(update, {"version"});
+  return version.substr(0, version.find('.', version.find('.') + 1));
+}
+
 /// Major and minor of the newest update that has completed.
 std::string completed_version(const RenderContext& context) {
   for (const Json& update : at(cluster_version(context), {"status", "history"})) {
-    if (text_at(update, {"state"}) != "Completed") continue;
-    const std::string version = text_at(update, {"version"});
-    return version.substr(0, version.find('.', version.find('.') + 1));
+    if (text_at(update, {"state"}) == "Completed") return minor_version_of(update);
   }
   return "";
 }
@@ -43,6 +48,21 @@ const Json& find_object(const RenderContext& context, const kube::Resource& kind
 bool pools_by_rhcos(const DriverSpec& spec, const RenderContext& context) {
   return spec.wants_dtk && !cluster_version(context).is_null() &&
          (!spec.from_policy() || !dtk_image_stream(context).is_null());
+}
+
+std::set<std::string> earlier_openshift_versions(const RenderContext& context) {
+  std::set<std::string> versions;
+  for (const Json& update : at(cluster_version(context), {"status", "history"}))
+    versions.insert(minor_version_of(update));
+  // OpenShift prunes its history.
+  const std::string present = completed_version(context);
+  const std::string major = present.substr(0, present.find('.') + 1);
+  std::uint8_t minor = 0;
+  std::from_chars(present.data() + major.size(), present.data() + present.size(), minor);
+  for (int earlier = 0; earlier < minor; ++earlier) versions.insert(major + std::to_string(earlier));
+  versions.erase(present);
+  versions.erase("");
+  return versions;
 }
 
 Result<OpenShift> resolve_openshift(const DriverSpec& spec, const Platform& key, const RenderContext& context) {

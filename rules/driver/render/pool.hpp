@@ -70,6 +70,8 @@ Result<Images> resolve_images(const DriverSpec& spec, const Platform& key, const
 const Json& find_object(const RenderContext& context, const kube::Resource& kind,
                         const std::string& name);  // its body, or null
 bool pools_by_rhcos(const DriverSpec& spec, const RenderContext& context);
+/// The minor versions of OpenShift that the cluster may have had before its present one.
+std::set<std::string> earlier_openshift_versions(const RenderContext& context);
 Result<OpenShift> resolve_openshift(const DriverSpec& spec, const Platform& key, const RenderContext& context);
 
 // extras.cpp. It fails if a ConfigMap or Secret that the pods would mount or read is missing.
@@ -93,11 +95,13 @@ std::string nvidia_driver_digest(const Pool& pool);
 std::string cluster_policy_digest(const Containers& containers, const Json& volumes);
 
 // fingerprints.cpp
-std::string inputs_fingerprint(const Pool& pool);
+std::string inputs_fingerprint(const Pool& pool, const std::string& openshift_version);
 
 // pools.cpp
 std::string account_name(const DriverSpec& spec, const Platform& key);
 std::string kernel_in_name(std::string kernel);
+/// Without what the ends of a label's value may not have.
+std::string valid_label_value(std::string value);
 
 // managed_objects.cpp
 Json owner_references(const DriverSpec& spec);

@@ -20,6 +20,21 @@ std::string in_name(std::string text) {
   return text;
 }
 
+bool is_letter_or_digit(char letter) {
+  return std::isalnum(static_cast<unsigned char>(letter)) != 0;
+}
+
+/// A name may have a dot only between two letters or digits. A name that is valid already stays as it is.
+std::string valid_name(std::string name) {
+  for (std::size_t index = 0; index < name.size(); ++index) {
+    const bool joins =
+        name[index] == '.' && index > 0 && is_letter_or_digit(name[index - 1]) && is_letter_or_digit(name[index + 1]);
+    if (!joins && !is_letter_or_digit(name[index])) name[index] = '-';
+  }
+  while (name.ends_with('-')) name.pop_back();
+  return name;
+}
+
 std::string cut_with_hash(std::string_view prefix, const std::string& hash) {
   prefix = prefix.substr(0, longest_label_value - hash.size() - 1);
   while (prefix.ends_with('.')) prefix.remove_suffix(1);
@@ -30,7 +45,7 @@ std::string nvidia_driver_pool_name(const DriverSpec& spec, const Platform& key)
   const std::string& variant = key.kernel.empty() ? key.rhcos : key.kernel;
   std::string hash = std::to_string(fnv32(variant.empty() ? spec.owner_uid : spec.owner_uid + "-" + variant));
   for (char& digit : hash) digit = "456789bcdf"[digit - '0'];
-  return cut_with_hash(fmt::format("nvidia-{}-driver-{}", spec.type, in_name(key.os_tag())), hash);
+  return valid_name(cut_with_hash(fmt::format("nvidia-{}-driver-{}", spec.type, in_name(key.os_tag())), hash));
 }
 
 std::string policy_base_name(const DriverSpec& spec) {
@@ -38,8 +53,8 @@ std::string policy_base_name(const DriverSpec& spec) {
 }
 
 std::string precompiled_policy_name(const DriverSpec& spec, const Platform& key) {
-  return fmt::format("{}-{}-{}", policy_base_name(spec), kernel_in_name(key.kernel),
-                     in_name(key.os_id + key.os_version));
+  return valid_name(
+      fmt::format("{}-{}-{}", policy_base_name(spec), kernel_in_name(key.kernel), in_name(key.os_id + key.os_version)));
 }
 
 /// Tells apart the kernels that kernel_in_name makes the same.
@@ -64,10 +79,18 @@ std::string kernel_in_name(std::string kernel) {
   return kernel;
 }
 
+std::string valid_label_value(std::string value) {
+  value.erase(value.begin(), std::find_if(value.begin(), value.end(), is_letter_or_digit));
+  value.resize(std::min(value.size(), longest_label_value));
+  while (!value.empty() && !is_letter_or_digit(value.back())) value.pop_back();
+  return value;
+}
+
 std::string account_name(const DriverSpec& spec, const Platform& key) {
   if (spec.from_policy()) return spec.policy_vgpu_manager() ? "nvidia-vgpu-manager" : "nvidia-driver";
   const std::string role = spec.vgpu_host_manager() ? "vgpu-manager" : spec.type + "-driver";
-  return fmt::format("nvidia-{}-{}-{}", role, spec.owner_name, in_name(key.os_tag())).substr(0, longest_object_name);
+  return valid_name(
+      fmt::format("nvidia-{}-{}-{}", role, spec.owner_name, in_name(key.os_tag())).substr(0, longest_object_name));
 }
 
 }  // namespace rendering
@@ -89,7 +112,13 @@ Result<Platform> pool_key(const DriverSpec& spec, const Platform& node, const Re
 std::string daemon_set_name(const DriverSpec& spec, const Platform& key) {
   if (!spec.from_policy()) return rendering::nvidia_driver_pool_name(spec, key);
   if (!key.kernel.empty()) return rendering::precompiled_policy_name(spec, key) + rendering::architecture_suffix(key);
-  return rendering::policy_base_name(spec) + "-" + rendering::in_name(key.rhcos.empty() ? key.os_tag() : key.rhcos);
+  const std::string system = rendering::in_name(key.rhcos.empty() ? key.os_tag() : key.rhcos);
+  return rendering::valid_name(rendering::policy_base_name(spec) + "-" + system);
+}
+
+std::string spare_pool_name(const DriverSpec& spec, const Platform& key) {
+  const std::string owner = spec.from_policy() ? "" : spec.owner_uid;
+  return rendering::cut_with_hash(daemon_set_name(spec, key), fingerprint(owner + "/" + key.text()));
 }
 
 std::string first_pool_name(const DriverSpec& spec, const Platform& key) {

@@ -30,8 +30,9 @@ Json pod_labels(const Pool& pool, const std::string& app) {
     labels["nvidia.com/precompiled"] = spec.precompiled ? "true" : "false";
   }
   if (!spec.from_policy()) {
-    labels["nvidia.com/node.os-version"] = pool.key.os_tag();
-    if (spec.precompiled) labels["nvidia.com/precompiled.kernel-version"] = kernel_in_name(pool.key.kernel);
+    labels["nvidia.com/node.os-version"] = valid_label_value(pool.key.os_tag());
+    if (spec.precompiled)
+      labels["nvidia.com/precompiled.kernel-version"] = valid_label_value(kernel_in_name(pool.key.kernel));
   }
   if (pool.openshift.dtk) labels["openshift.driver-toolkit"] = "true";
   if (pool.openshift.dtk_image_missing()) labels["openshift.driver-toolkit.rhcos-image-missing"] = "true";
@@ -109,6 +110,8 @@ Json daemon_set_metadata(const Pool& pool, const std::string& name) {
   if (pool.openshift.dtk) metadata["labels"]["openshift.driver-toolkit.rhcos"] = pool.key.rhcos;
   metadata["annotations"].emplace("openshift.io/scc", pool.account);
   metadata["annotations"][annotation::platform] = pool.key.text();
+  for (const auto& [variable, image] : pool.spec->images_from_environment)
+    metadata["annotations"][image_annotation(variable)] = image;
   return metadata;
 }
 
@@ -124,8 +127,11 @@ Result<Rendered> render(const DriverSpec& spec, const Platform& key, const std::
   daemon_set["spec"]["selector"]["matchLabels"]["app"] = pool_label(name);
   daemon_set["spec"]["updateStrategy"]["type"] = "OnDelete";
   daemon_set["spec"]["template"] = rendering::pod_template(*pool, pool_label(name));
-  return Rendered{std::move(daemon_set), rendering::managed_objects(*pool),
-                  InputsHash(rendering::inputs_fingerprint(*pool))};
+  Rendered rendered{std::move(daemon_set), rendering::managed_objects(*pool),
+                    InputsHash(rendering::inputs_fingerprint(*pool, pool->openshift.version))};
+  for (const std::string& version : rendering::earlier_openshift_versions(context))
+    rendered.inputs_before_openshift_updates.emplace(rendering::inputs_fingerprint(*pool, version));
+  return rendered;
 }
 
 }  // namespace gpufleet::rules

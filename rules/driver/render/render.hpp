@@ -24,8 +24,11 @@ struct RenderContext {
 /// Given a key that it returned, it returns that key again.
 Result<Platform> pool_key(const DriverSpec& spec, const Platform& node, const RenderContext& context);
 
-/// The name of a pool's DaemonSet. No two keys of one driver share it.
+/// The name of a pool's DaemonSet. It is always valid, but leaves out parts of the key, so two pools may ask for it.
 std::string daemon_set_name(const DriverSpec& spec, const Platform& key);
+
+/// For a pool whose name another has taken. It ends in a hash of the whole key.
+std::string spare_pool_name(const DriverSpec& spec, const Platform& key);
 
 /// Upstream's name for a ClusterPolicy's DaemonSet, where several of our pools would share it. The first of them takes
 /// it instead of daemon_set_name. That is "nvidia-driver-daemonset" for a plain pool, and the name without the
@@ -53,6 +56,8 @@ struct Rendered {
   /// Fingerprint of the spec, key and referenced cluster state. It leaves out DRIVER_MANAGER_IMAGE and all that only
   /// a new release of gpufleet changes, so that an update restarts no driver.
   InputsHash inputs;
+  /// What `inputs` was under earlier versions of OpenShift. An update of the control plane alone changes no template.
+  std::set<InputsHash> inputs_before_openshift_updates;
 };
 
 Result<Rendered> render(const DriverSpec& spec, const Platform& key, const std::string& name,

@@ -98,18 +98,23 @@ class SpecReader {
     return finish();
   }
 
-  SpecResult policy_driver(const Section& spec) {
+  SpecResult policy_driver(const Section& spec, const PolicyImages& images) {
     const Section driver = spec["driver"];
     read_driver(driver, driver["repoConfig"]["configMapName"], driver["virtualTopology"]["config"]);
     read_licensing(driver["licensingConfig"], "configMapName", false);
     read_sidecars(spec);
     read_policy_common(spec);
+    // The variable names an image that builds its modules, which has no tag for each kernel.
+    if (!spec_.precompiled) default_image(spec_.driver, image_variable::driver, images);
+    if (spec_.gds) default_image(*spec_.gds, image_variable::gds, images);
+    if (spec_.gdrcopy) default_image(*spec_.gdrcopy, image_variable::gdrcopy, images);
     spec_.startup_probe = probe_timings(driver["startupProbe"], default_startup_timings(60));
     return finish();
   }
 
-  SpecResult vgpu_manager(const Section& spec) {
+  SpecResult vgpu_manager(const Section& spec, const PolicyImages& images) {
     read_installer(spec["vgpuManager"], "driverManager");
+    default_image(spec_.driver, image_variable::vgpu_manager, images);
     read_policy_common(spec);
     return finish();
   }
@@ -156,6 +161,14 @@ class SpecReader {
       program.env.push_back({{"name", name}, {"value", text_at(variable, {"value"})}});
     }
     return program;
+  }
+
+  /// The image becomes part of the spec, so a new one is rolled out, through every stage, as an edit would be.
+  void default_image(Program& program, const char* variable, const PolicyImages& images) {
+    if (!(program.repository + program.image + program.version).empty()) return;
+    program.variable = variable;
+    if (const auto found = images.find(variable); found != images.end())
+      program.image = spec_.images_from_environment[variable] = found->second;
   }
 
   void read_installer(const Section& section, std::string_view manager_key) {
@@ -277,14 +290,14 @@ SpecResult read_nvidia_driver_spec(const ClusterSettings& settings, Driver& driv
   return SpecReader(Origin::nvidia_driver, settings, driver).nvidia_driver(spec);
 }
 
-SpecResult read_policy_driver_spec(const ClusterSettings& settings, Driver& driver) {
+SpecResult read_policy_driver_spec(const ClusterSettings& settings, const PolicyImages& images, Driver& driver) {
   const Section spec = spec_of(driver);
   if (const auto checked = check_fields(*spec.value, cluster_policy_fields(), spec.path, driver); !checked)
     return failure(checked.error());
-  return SpecReader(Origin::policy_driver, settings, driver).policy_driver(spec);
+  return SpecReader(Origin::policy_driver, settings, driver).policy_driver(spec, images);
 }
 
-SpecResult read_vgpu_manager_spec(const ClusterSettings& settings, Driver& driver) {
+SpecResult read_vgpu_manager_spec(const ClusterSettings& settings, const PolicyImages& images, Driver& driver) {
   const Section spec = spec_of(driver);
   const Section manager = spec["vgpuManager"];
   if (const auto checked = check_fields(*manager.value, vgpu_manager_fields(), manager.path, driver); !checked)
@@ -293,7 +306,7 @@ SpecResult read_vgpu_manager_spec(const ClusterSettings& settings, Driver& drive
   Driver scratch;  // takes the unknown fields, which read_policy_driver_spec has reported already
   if (const auto checked = check_fields(*spec.value, cluster_policy_fields(), spec.path, scratch); !checked)
     return failure(checked.error());
-  return SpecReader(Origin::policy_vgpu_manager, settings, driver).vgpu_manager(spec);
+  return SpecReader(Origin::policy_vgpu_manager, settings, driver).vgpu_manager(spec, images);
 }
 
 }  // namespace gpufleet::rules::rendering

@@ -18,6 +18,7 @@ struct Program {
   std::vector<std::string> pull_secrets;
   std::vector<std::string> args;
   Json env = Json::array();
+  std::string variable;  // set if the section names no image: the controller's variable that stands in
 };
 
 /// A ConfigMap or Secret in the operator's namespace. The name is empty if none is used.
@@ -66,6 +67,7 @@ struct DriverSpec {
   Json security_context;
   bool host_network = false;
   std::string host_root;
+  PolicyImages images_from_environment;  // those that it uses
 
   // For the Driver Toolkit's container. They come from the driver's section, even in a ClusterPolicy's vGPU manager
   // pod.
@@ -84,8 +86,8 @@ using SpecResult = Result<std::shared_ptr<const DriverSpec>>;
 
 // Each reads driver.source, and adds to the driver's warnings and unknown fields.
 SpecResult read_nvidia_driver_spec(const ClusterSettings& settings, Driver& driver);
-SpecResult read_policy_driver_spec(const ClusterSettings& settings, Driver& driver);
-SpecResult read_vgpu_manager_spec(const ClusterSettings& settings, Driver& driver);
+SpecResult read_policy_driver_spec(const ClusterSettings& settings, const PolicyImages& images, Driver& driver);
+SpecResult read_vgpu_manager_spec(const ClusterSettings& settings, const PolicyImages& images, Driver& driver);
 
 }  // namespace rendering
 }  // namespace gpufleet::rules

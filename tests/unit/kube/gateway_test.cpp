@@ -194,5 +194,28 @@ TEST_F(GatewayTest, NothingIsSentOrAnsweredAfterClosing) {
   EXPECT_EQ(queued, 0U);
 }
 
+TEST_F(GatewayTest, AWebhooks429GoesToTheCallerAndHoldsNothingElse) {
+  open(4);
+  send("refused");
+  transport.answer({.status = 429, .body = R"({"kind":"Status","reason":"TooManyRequests"})", .retry_after = 10s});
+  send("next");
+  EXPECT_EQ(answers.size(), 1U);
+  EXPECT_EQ(limit, 4);
+  EXPECT_THAT(in_flight(), ElementsAre("next"));
+}
+
+TEST_F(GatewayTest, EvictionsThatASlowWebhookFailsLeaveRoomAndTheLimit) {
+  open(8);
+  send("quick");
+  transport.answer({200});
+  send("eviction", Lane::eviction, 100, "POST");
+  send("label");
+  EXPECT_THAT(in_flight(), ElementsAre("eviction", "eviction", "eviction", "eviction", "label"));
+  transport.advance(10s);
+  transport.answer({500});
+  EXPECT_EQ(limit, 8);
+  EXPECT_EQ(in_flight().size(), 5U);
+}
+
 }  // namespace
 }  // namespace gpufleet::kube

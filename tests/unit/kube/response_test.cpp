@@ -52,9 +52,10 @@ TEST(ErrorOf, APdbIsKnownByItsCauseAndNotByAnyMessage) {
   EXPECT_EQ(refused.kind, Kind::eviction_refused);
   EXPECT_EQ(refused.pdb, "guard");
   EXPECT_FALSE(refused.asks_to_repeat("POST"));
-  const ApiError webhook = error_of({429, R"({"message": "The disruption budget guard is a DisruptionBudget"})"});
+  const ApiError webhook =
+      error_of({429, R"({"kind": "Status", "message": "The disruption budget guard is a DisruptionBudget"})"});
   EXPECT_EQ(webhook.pdb, "");
-  EXPECT_TRUE(webhook.asks_to_repeat("POST"));
+  EXPECT_EQ(webhook.kind, Kind::declined);
 }
 
 TEST(ErrorOf, AServerFaultIsRepeatedOnlyForAReadWithRetryAfter) {
@@ -83,6 +84,25 @@ TEST(Describe, ARefusalNamesItsCure) {
 TEST(Describe, NoRoleIsSuggestedAgainstAWebhookOrAnAdmissionPolicy) {
   EXPECT_EQ(describe({403, R"({"message": "you cannot do that"})"}), "403 Forbidden: you cannot do that");
   EXPECT_EQ(describe({403, R"({"message": "no", "details": {"causes": [{"message": "no"}]}})"}), "403 Forbidden: no");
+}
+
+TEST(ErrorOf, AWebhooksCodeIsNoOverloadConflictOrAbsence) {
+  for (const int status : {404, 409, 410, 429, 503, 504}) {
+    const ApiError error = error_of({status, R"({"kind": "Status", "status": "Failure", "message": "not now"})"});
+    EXPECT_EQ(error.kind, Kind::declined) << status;
+    EXPECT_FALSE(error.asks_to_repeat("POST"));
+    EXPECT_TRUE(error.is_worth_quoting(1));
+  }
+  EXPECT_EQ(kind_of(409, R"({"kind": "Status", "reason": "Conflict"})"), Kind::conflict);
+  EXPECT_TRUE(error_of({429, "Too many requests, please try again later."}).asks_to_repeat("POST"));
+  EXPECT_TRUE(error_of({429, R"({"kind": "Status", "reason": "TooManyRequests"})"}).asks_to_repeat("GET"));
+}
+
+TEST(ErrorOf, A500IsQuotedWhenItRepeatsAndItsOutcomeStaysUnknown) {
+  const ApiError error = error_of({500, R"({"kind": "Status", "message": "etcdserver: request timed out"})"});
+  EXPECT_TRUE(error.outcome_unknown());
+  EXPECT_FALSE(error.is_worth_quoting(1));
+  EXPECT_TRUE(error.is_worth_quoting(2));
 }
 
 }  // namespace

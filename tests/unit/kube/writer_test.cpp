@@ -54,7 +54,8 @@ class AWriter : public testing::Test {
   }
 
   support::ManualTransport transport;
-  Gateway gateway{transport, {}};
+  int restores = 0;
+  Gateway gateway{transport, {.restored = [this](const std::string& /*evidence*/) { ++restores; }}};
   std::shared_ptr<HeldWork> mailbox = std::make_shared<HeldWork>();
   int changes = 0;
   std::optional<ApiError> error;
@@ -80,6 +81,14 @@ TEST_F(AWriter, KeepsANewerEventOverItsAnswer) {
   answer(200, R"({"uid": "u", "version": 7})");
   EXPECT_EQ(writer->latest()->version, 8U);
   EXPECT_EQ(answered->version, 7U) << "someone else's edit must not pass for the result of this write";
+  EXPECT_EQ(restores, 0);
+}
+
+TEST_F(AWriter, AnAnswerOlderThanWhatWasKnownBeforeAskingShowsARestore) {
+  send("GET");
+  answer(200, R"({"uid": "u", "version": 4})");
+  EXPECT_EQ(restores, 1);
+  EXPECT_TRUE(writer->backing_off());
 }
 
 TEST_F(AWriter, BacksOffLongerAfterEachFailureUntilASuccess) {

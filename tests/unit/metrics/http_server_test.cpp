@@ -101,5 +101,22 @@ TEST(HttpServer, RefusesWhatIsNotOneHostAndPort) {
   }
 }
 
+TEST(HttpServer, AnswersBesideAnyNumberOfIdleSlowAndDeafClients) {
+  const auto server =
+      HttpServer::listen("127.0.0.1:0", {{"/healthz", [] { return Result<std::string>("ok"); }},
+                                         {"/large", [] { return Result<std::string>(std::string(8 << 20, 'x')); }}})
+          .value();
+  std::vector<Descriptor> others;
+  const auto add = [&](int count, std::string_view start) {
+    while (count-- > 0) send(others.emplace_back(connect_to(*server)).get(), start.data(), start.size(), MSG_NOSIGNAL);
+  };
+  add(300, "");
+  add(100, "GET /healthz HT");
+  add(4, "GET /large HTTP/1.1\r\n\r\n");
+  EXPECT_EQ(ask(*server, "GET /healthz"), "200 ok");
+  EXPECT_THAT(send_and_read(others[399], "TP/1.1\r\n\r\n"), testing::EndsWith("ok")) << "a slow one is still served";
+  EXPECT_EQ(send_and_read(others[0], "GET /healthz HTTP/1.1\r\n\r\n"), "") << "the oldest has made room";
+}
+
 }  // namespace
 }  // namespace gpufleet::metrics

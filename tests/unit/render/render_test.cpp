@@ -1,3 +1,4 @@
+#include "rules/driver/pod_security.hpp"
 #include "rules/model/names.hpp"
 #include "tests/unit/render/samples.hpp"
 
@@ -261,6 +262,76 @@ TEST(Support, IsOwnedByItsDriverUnlessShared) {
   EXPECT_THAT(kinds,
               ElementsAre("ServiceAccount", "Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding", "ConfigMap"));
   EXPECT_EQ(support_of(pool, "ConfigMap"), support_of(rendered(full_policy(), rhel()), "ConfigMap"));
+}
+
+TEST(Pools, HaveValidNamesAndLabelsWhateverTheKernel) {
+  const std::string longest = "6." + std::string(52, '1') + ".aarch64";
+  for (const Json& body : {plain_driver("{usePrecompiled: true}"), plain_policy("{driver: {usePrecompiled: true}}")}) {
+    for (const std::string kernel : {"5.14.0-427.37.1.el9_4.x86_64_rt", "5.14.0-427.el9_4.aarch64_64k_debug", "x86_64",
+                                     "6.6.0-aarch64", "6.8.0-1_-Custom__RT", "aarch64-6.1", longest.c_str()}) {
+      const auto spec = *read(body).spec;
+      const Platform key = pool_key(*spec, {"Some_.OS", "9_.4", kernel}, cluster()).value();
+      for (const std::string& name : {daemon_set_name(*spec, key), spare_pool_name(*spec, key)}) {
+        EXPECT_THAT(name, testing::MatchesRegex("[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"));
+        const Json labels = render(*spec, key, name, cluster()).value().daemon_set["metadata"]["labels"];
+        for (const Json& value : labels) EXPECT_TRUE(check_label_value(value.get<std::string>())) << value;
+      }
+    }
+  }
+}
+
+Result<Rendered> render_with(const Json& policy, const PolicyImages& images) {
+  return try_render(read_cluster_policy_driver(object_of(policy), images).spec, ubuntu(), cluster());
+}
+
+Json policy_without_images(const std::string& more = "{}") {
+  Json policy = plain_policy(more);
+  for (const char* key : {"repository", "image", "version"}) policy["spec"]["driver"].erase(key);
+  return policy;
+}
+
+TEST(PolicyImages, StandInForSectionsThatNameNone) {
+  const std::string pinned = "r/gdrdrv@sha256:" + std::string(64, 'e');
+  const PolicyImages images{{"DRIVER_IMAGE", "r/driver:1"},
+                            {"GDS_IMAGE", "r/fs:2"},
+                            {"GDRCOPY_IMAGE", pinned},
+                            {"VGPU_MANAGER_IMAGE", "r/vgpu:3"}};
+  const Json policy = policy_without_images(R"({gds: {enabled: true}, gdrcopy: {enabled: true},
+      vgpuManager: {enabled: true}, sandboxWorkloads: {enabled: true}})");
+  const Rendered pool = render_with(policy, images).value();
+  EXPECT_EQ(container_of(pool)["image"], "r/driver:1-ubuntu22.04");
+  EXPECT_EQ(container_of(pool, "nvidia-fs-ctr")["image"], "r/fs:2-ubuntu22.04");
+  EXPECT_EQ(container_of(pool, "nvidia-gdrcopy-ctr")["image"], pinned);
+  EXPECT_EQ(text_at(pool.daemon_set, {"metadata", "annotations", "gpufleet.io/DRIVER_IMAGE"}), "r/driver:1");
+  const Driver driver = read_cluster_policy_driver(object_of(policy), images);
+  EXPECT_EQ(driver_version(**driver.spec), "1");
+  EXPECT_EQ(
+      container_of(try_render(driver.vgpu_manager, ubuntu(), cluster()).value(), "nvidia-vgpu-manager-ctr")["image"],
+      "r/vgpu:3-ubuntu22.04");
+  EXPECT_EQ(render_with(plain_policy(), images).value().daemon_set, rendered(plain_policy()).daemon_set);
+}
+
+TEST(PolicyImages, ANewOneIsANewSpecAndABadOneIsNamed) {
+  const auto spec_with = [](const char* image) {
+    return spec_fingerprint(
+        **read_cluster_policy_driver(object_of(policy_without_images()), {{"DRIVER_IMAGE", image}}).spec);
+  };
+  EXPECT_NE(spec_with("r/driver:1"), spec_with("r/driver:2"));
+  EXPECT_THAT(refusal(policy_without_images()), HasSubstr("the controller has no DRIVER_IMAGE"));
+  EXPECT_THAT(render_with(policy_without_images(), {{"DRIVER_IMAGE", "a b"}}).error().message(),
+              HasSubstr("DRIVER_IMAGE gives \"a b-ubuntu22.04\""));
+  EXPECT_FALSE(
+      render_with(policy_without_images("{driver: {usePrecompiled: true}}"), {{"DRIVER_IMAGE", "r/driver:1"}}));
+}
+
+TEST(PodSecurity, OnOpenShiftOnlyTheSuggestedNamespaceIsOpened) {
+  const ClusterSettings enabled = read_cluster_settings(*object_of(plain_policy("{psa: {enabled: true}}")));
+  EXPECT_FALSE(wants_privileged_namespace(read_cluster_settings(*object_of(plain_policy())), cluster()));
+  EXPECT_TRUE(wants_privileged_namespace(enabled, cluster()));
+  RenderContext openshift = openshift_cluster();
+  EXPECT_FALSE(wants_privileged_namespace(enabled, openshift));
+  openshift.operator_namespace = "nvidia-gpu-operator";
+  EXPECT_TRUE(wants_privileged_namespace(enabled, openshift));
 }
 
 }  // namespace

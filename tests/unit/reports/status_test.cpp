@@ -169,5 +169,44 @@ TEST_F(Explain, NamesTheLabelThatTurnsADriverOff) {
   EXPECT_THAT(text_at(json_of(explain("n0")), {"excluded"}), HasSubstr("nvidia.com/gpu.deploy.driver=pre-installed"));
 }
 
+TEST_F(Status, SaysWhenNoControllerLeads) {
+  const auto under = [&](const Json& lease, Duration later) {
+    return make_status(snapshot, {}, noon + later, leader_of(lease, noon + later)).value();
+  };
+  Json lease{
+      {"spec", {{"holderIdentity", "a"}, {"renewTime", "2030-01-01T12:00:00.000000Z"}, {"leaseDurationSeconds", 15}}}};
+  EXPECT_EQ(json_of(under(lease, 15s))["leader"], (Json{{"state", "Leading"}, {"holder", "a"}}));
+  EXPECT_THAT(under(lease, 15s).warnings, testing::IsEmpty());
+  EXPECT_EQ(json_of(under(lease, 16s))["leader"]["state"], "None");
+  EXPECT_THAT(text_of(under(lease, 16s), {}, noon).text(), HasSubstr("no controller leads"));
+  EXPECT_THAT(status_lines(under(lease, 16s)).at(0), HasSubstr("a last renewed the Lease at 2030-01-01T12:00:00Z"));
+  lease["spec"]["holderIdentity"] = "";
+  EXPECT_THAT(under(lease, 0s).warnings, testing::ElementsAre(HasSubstr("nobody holds the Lease")));
+
+  EXPECT_THAT(text_of(under(nullptr, 0s), {}, noon).text(), testing::Not(HasSubstr("Lease")));
+  install(driver("main", {{"version", "2.0"}}));
+  EXPECT_THAT(text_of(under(nullptr, 0s), {}, noon).text(), HasSubstr("there is no Lease"));
+}
+
+TEST_F(Status, CountsADriverThatIsBrokenOutsideAnUpgrade) {
+  const auto broken = [&] { return status().drivers.at(0).rollout.value().counts.broken; };
+  EXPECT_EQ(broken(), 0);
+  upgrade("n0", false);
+  EXPECT_EQ(broken(), 1);
+  edit_node("n0", {{label::upgrade_state, ""}});
+  EXPECT_EQ(broken(), 0) << "a first start that is going well";
+  snapshot.apply({snapshot.nodes().at("n1").pods.at(0), true});
+  EXPECT_EQ(broken(), 1);
+  fail("n1");
+  EXPECT_EQ(broken(), 0) << "a failed upgrade has its own alert";
+}
+
+TEST_F(Explain, NamesTheLabelThatASystemLacks) {
+  const Labels labels{{"feature.node.kubernetes.io/pci-10de.present", "true"}, {label::os_id, "arch"}};
+  snapshot.apply({std::make_shared<const Node>(Node{.name = "new", .uid = "new", .labels = labels, .ready = true})});
+  snapshot.resolve();
+  EXPECT_THAT(snapshot.nodes().at("new").assignment.pool_problem, HasSubstr(label::os_version));
+}
+
 }  // namespace
 }  // namespace gpufleet::reports

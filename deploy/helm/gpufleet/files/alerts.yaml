@@ -26,6 +26,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: No driver serves {{ $value }} GPU nodes.
+      - alert: GpufleetDriverBroken
+        expr: max by (driver) (gpufleet_nodes_broken) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: Driver {{ $labels.driver }} does not work on {{ $value }} nodes that are in no upgrade.
       - alert: GpufleetNoFeatureLabels
         expr: max(gpu_operator_reconciliation_has_nfd_labels) == 0
         for: 30m
@@ -81,7 +87,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: The watch of {{ $labels.resource }} is down, so no upgrade starts.
+          summary: The watch of {{ $labels.resource }} is down, so gpufleet does not see them change.
       # 404, 409 and an eviction's 429 are part of normal work.
       - alert: GpufleetApiErrors
         expr: |
