@@ -34,6 +34,10 @@ std::string one_line(std::string_view text, std::size_t limit) {
   std::string line(cut_between_characters(text, limit));
   const auto is_control = [](unsigned char byte) { return byte < 0x20 || byte == 0x7F; };
   std::replace_if(line.begin(), line.end(), is_control, ' ');
+  // Terminals also obey U+0080 to U+009F.
+  for (auto lead = line.find('\xC2'); lead != std::string::npos; lead = line.find('\xC2', lead + 1)) {
+    if ((static_cast<unsigned char>(line[lead + 1]) & 0xE0U) == 0x80) line[lead] = line[lead + 1] = ' ';
+  }
   return text.size() > limit ? line + "..." : line;
 }
 

@@ -125,7 +125,7 @@ Result<int> print_plan(Cluster& cluster, const PlanOptions& options) {
   return plan_of(cluster, options).map([&](const reports::PlanReport& plan) {
     std::cout << (options.output.empty() ? text_of(plan, stdout_terminal(), options.all).text()
                                          : serialise(json_of(plan), options.output));
-    return plan.conflict || !plan.problems.empty() ? exit_stopped : 0;
+    return plan.conflict || !plan.problems.empty() || plan.summary.failures > 0 ? exit_stopped : 0;
   });
 }
 
@@ -133,7 +133,7 @@ Command plan_command() {
   const auto options = std::make_shared<PlanOptions>();
   return {
       "plan", "Show what applying manifests would do to the cluster, without a write",
-      "gpufleet plan -f driver.yaml   # exit code 3: a conflict, or a driver that cannot run\n"
+      "gpufleet plan -f driver.yaml   # exit code 3: a conflict, a driver that cannot run or a node that would fail\n"
       "gpufleet plan -f driver.yaml -o json | jq .summary\n"
       "helm template gpufleet deploy/helm/gpufleet -f values.yaml | gpufleet plan -f -",
       options->after(

@@ -58,6 +58,7 @@ class OfflineRenderer {
 
   /// A later object of the same kind and name replaces an earlier one. Kinds that no driver reads are skipped.
   void add(const kube::Document& document) {
+    notes.insert(notes.end(), document.notes.begin(), document.notes.end());
     const std::string kind_name = text_at(document.value, {"kind"});
     if (kind_name.empty()) mistakes.push_back(document.locate(error_at("kind", "is required")));
     for (const kube::Resource& kind : {rules::nvidia_drivers, rules::cluster_policies, kube::config_maps, kube::secrets,

@@ -149,7 +149,9 @@ void Watcher::resume_watch() {
                              [this](const kube::Response& response) {
                                request_ = 0;
                                if (!response.ok()) return on_end(response);
-                               const auto page = split_page(response.body);
+                               PageFramer framer;
+                               framer.feed(response.body, [](std::string_view /*item*/) {});
+                               const auto page = framer.finish();
                                if (!page) return fail(Cause::malformed, page.error().message(), Resume::list);
                                if (!shows_restore(*page)) watch();
                              });

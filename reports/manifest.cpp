@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "rules/driver/render/fields.hpp"
+
 namespace gpufleet::reports {
 namespace {
 
@@ -31,6 +33,36 @@ bool is_replaced_whole(const Json& live) {
   return text_at(live, {"metadata", "labels", "app.kubernetes.io/managed-by"}) == "Helm" ||
          std::any_of(managers.begin(), managers.end(),
                      [](const Json& entry) { return at(entry, {"operation"}) == "Apply"; });
+}
+
+/// A label that no manifest shows: the deploying tool adds it as it applies, or someone else has set it.
+bool outlives_manifest(const Json& live, const std::string& label) {
+  if (label == "app.kubernetes.io/managed-by" && at(live, {"metadata", "labels", label}) == "Helm") return true;
+  if (label.starts_with("helm.toolkit.fluxcd.io/") || label.starts_with("kustomize.toolkit.fluxcd.io/")) return true;
+  const Json& managers = at(live, {"metadata", "managedFields"});
+  return std::any_of(managers.begin(), managers.end(), [&](const Json& entry) {
+    return text_at(entry, {"manager"}).starts_with("kubectl-") && at(entry, {"operation"}) == "Update" &&
+           at(entry, {"fieldsV1", "f:metadata", "f:labels"}).contains("f:" + label);
+  });
+}
+
+/// Puts back what applying keeps though the manifest lacks it.
+void keep_unlisted(const Json& live, const Json& manifest, Json& labels, Json& spec) {
+  for (const auto& label : at(live, {"metadata", "labels"}).items()) {
+    if ((labels.is_object() || labels.is_null()) && outlives_manifest(live, label.key()))
+      labels.emplace(label.key(), label.value());
+  }
+  // The chart copies the other operands' sections from the live ClusterPolicy, which `helm template` cannot see.
+  if (at(manifest, {"metadata", "labels", "app.kubernetes.io/name"}) != "gpufleet" ||
+      at(manifest, {"kind"}) != "ClusterPolicy" || !spec.is_object())
+    return;
+  for (const auto& section : at(live, {"spec"}).items()) {
+    const bool of_an_operand = at(rendering::cluster_policy_fields(), {section.key()}) == "any";
+    if (of_an_operand && at(spec, {section.key()}).empty()) spec[section.key()] = section.value();
+  }
+  for (const auto& field : at(live, {"spec", "operator"}).items()) {
+    if (at(spec, {"operator"}).is_object()) spec["operator"].emplace(field.key(), field.value());
+  }
 }
 
 bool is_object_name(std::string_view name) {
@@ -119,14 +151,16 @@ Result<ObjectPtr> apply_manifest(const kube::Resource& kind, const Json& manifes
     return failure_at("metadata.name", "must be small letters, digits, '-' and '.', and begin and end with no sign");
   const Json last_applied =
       Json::parse(text_at(live, {"metadata", "annotations", last_applied_annotation}), nullptr, false);
+  const bool replaced = !last_applied.is_object() && is_replaced_whole(live);
   const auto applied = [&](std::initializer_list<std::string_view> path) {
-    if (!last_applied.is_object() && is_replaced_whole(live)) return at(manifest, path);
+    if (replaced) return at(manifest, path);
     return three_way_merge(at(live, path), at(last_applied, path), at(manifest, path));
   };
 
   Json spec = applied({"spec"});
   Json labels = applied({"metadata", "labels"});
   if (spec.is_null()) spec = Json::object();
+  if (replaced) keep_unlisted(live, manifest, labels, spec);
   const auto checked = conform_labels(labels).and_then([&] {
     return conform(spec, at(schema, {"properties", "spec"}), at(live, {"spec"}), "spec");
   });

@@ -10,7 +10,8 @@ using namespace rules;
 
 /// The object after the manifest is applied. `live` is the object as served, or null if there is none.
 /// If `kubectl apply` manages it, fields that others set are kept, as kubectl keeps them. Otherwise the manifest's spec
-/// and labels replace the live ones. An error names its field.
+/// and labels replace the live ones, but for labels that came from no manifest.
+/// An error names its field.
 /// `schema` is the kind's OpenAPI schema, which supplies defaults and checks; it may be null.
 Result<ObjectPtr> apply_manifest(const kube::Resource& kind, const Json& manifest, const Json& live,
                                  const Json& schema);

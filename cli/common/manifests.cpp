@@ -66,6 +66,7 @@ class ManifestReader {
       : cluster_(cluster), namespace_(std::move(operator_namespace)), notes_(notes) {}
 
   Result<void> add(const kube::Document& document) {
+    notes_.insert(notes_.end(), document.notes.begin(), document.notes.end());
     const Json& manifest = document.value;
     if (const auto kind = custom_kind_of(manifest)) return add_custom(*kind, document);
     const std::string kind = text_at(manifest, {"kind"});

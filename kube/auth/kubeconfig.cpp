@@ -4,6 +4,7 @@
 #include <openssl/evp.h>
 
 #include <algorithm>
+#include <ctime>
 
 #include "base/check.hpp"
 #include "base/text.hpp"
@@ -154,6 +155,25 @@ std::vector<std::string> impersonation_headers(const Section& user) {
   return headers;
 }
 
+/// Whether it is a JSON Web Token whose time is up. Anything else is left to the server.
+bool has_expired(const std::string& token) {
+  const std::size_t start = token.find('.') + 1;
+  std::string claims = token.substr(start, token.find('.', start) - start);
+  std::replace(claims.begin(), claims.end(), '-', '+');
+  std::replace(claims.begin(), claims.end(), '_', '/');
+  claims.append((4 - claims.size() % 4) % 4, '=');
+  const Json expiry = at(Json::parse(from_base64(claims).value_or(""), nullptr, false), {"exp"});
+  return expiry.is_number() && expiry <= std::time(nullptr);
+}
+
+/// Refreshing is left to kubectl: a refresh token may be good only once, so the new one would have to be written back.
+std::string oidc_token(const Section& provider) {
+  const Section token = provider["config"]["id-token"];
+  if (token.text().empty() || has_expired(token.text()))
+    token.refuse("is missing or has expired; run `kubectl version` to refresh it, or use an exec plugin");
+  return token.text();
+}
+
 void read_user(const Section& user, const Section& cluster, CredentialSources& sources) {
   sources.certificate = pem_source(user, "client-certificate");
   sources.key = pem_source(user, "client-key");
@@ -162,6 +182,10 @@ void read_user(const Section& user, const Section& cluster, CredentialSources& s
   if (!sources.token.empty() || !sources.key.empty()) return;
   if (user["exec"].given()) {
     sources.exec = read_exec(user["exec"], cluster);
+    return;
+  }
+  if (user["auth-provider"]["name"].text() == "oidc") {
+    sources.token.data = oidc_token(user["auth-provider"]);
     return;
   }
   for (const char* key : {"auth-provider", "username"}) {

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "kube/http/proxy.hpp"
+
 namespace gpufleet::kube {
 namespace {
 
@@ -21,12 +23,13 @@ bool is_ping(const Exchange* exchange) {
 }  // namespace
 
 ConnectionPool::ConnectionPool(Config config, TransportOptions options)
-    : endpoint_{std::move(config), {}}, options_(std::move(options)) {
+    : endpoint_{std::move(config), {}, {}}, options_(std::move(options)) {
   static const CURLcode initialised = curl_global_init(CURL_GLOBAL_DEFAULT);
   if (initialised != CURLE_OK) unusable_ = fmt::format("cannot start libcurl: {}", curl_easy_strerror(initialised));
   if (!endpoint_.config.credentials) endpoint_.config.credentials = std::make_shared<Credentials>(CredentialSources{});
   if (const auto url = parse_server_url(endpoint_.config.server)) {
     endpoint_.url = *url;
+    endpoint_.proxy = proxy_for(*url, endpoint_.config.proxy_url);
   } else {
     unusable_ = "the API server's address " + url.error().message();
   }

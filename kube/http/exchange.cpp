@@ -103,13 +103,8 @@ void set_route(Exchange& exchange, const Endpoint& endpoint) {
   if (whole_server) curl_easy_setopt(easy, CURLOPT_REQUEST_TARGET, "*");
   curl_easy_setopt(easy, CURLOPT_URL, (url.text() + (whole_server ? "/" : exchange.request.path)).c_str());
   curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
-  if (std::string proxy = endpoint.config.proxy_url; !proxy.empty()) {
-    if (proxy.starts_with("socks5:")) proxy.insert(6, "h");  // the proxy resolves names, as for kubectl
-    curl_easy_setopt(easy, CURLOPT_PROXY, proxy.c_str());
-    curl_easy_setopt(easy, CURLOPT_NOPROXY, "");
-  } else if (endpoint.url.loopback()) {
-    curl_easy_setopt(easy, CURLOPT_PROXY, "");
-  }
+  curl_easy_setopt(easy, CURLOPT_PROXY, endpoint.proxy.c_str());
+  curl_easy_setopt(easy, CURLOPT_NOPROXY, "");
   curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
   curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, 10L);
   curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);  // or giving up would wait for a slow name lookup

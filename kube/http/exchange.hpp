@@ -16,6 +16,7 @@ using Instant = std::chrono::steady_clock::time_point;
 struct Endpoint {
   Config config;
   ServerUrl url;
+  std::string proxy;  // empty: none
 };
 
 class Connection;

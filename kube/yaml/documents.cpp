@@ -7,12 +7,14 @@
 #include <yaml-cpp/parser.h>
 
 #include <algorithm>
+#include <istream>
 #include <optional>
-#include <sstream>
+#include <streambuf>
 #include <utility>
 
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "kube/yaml/json_events.hpp"
 #include "kube/yaml/yaml_scalar.hpp"
 
 namespace gpufleet::kube {
@@ -23,20 +25,51 @@ constexpr std::size_t max_yaml_depth = 100;
 /// What a file may grow to in memory once its aliases are expanded.
 constexpr std::size_t max_yaml_weight = std::size_t{128} << 20;
 constexpr std::size_t yaml_value_weight = 128;
-/// yaml-cpp holds all tokens inside brackets before its first event, so the builder's limits would come gigabytes late.
-constexpr std::ptrdiff_t max_yaml_brackets = 1'000'000;
+constexpr std::size_t max_marks_ahead = 350'000;
+
+/// yaml-cpp may hold all tokens inside a pair of brackets before its first event, so the builder's limits would come
+/// gigabytes late. This gives it the text in pieces, and ends early if it reads too far without an event.
+class MeteredText final : public std::streambuf {
+ public:
+  MeteredText(std::string_view text, const std::size_t& progress) : rest_(text), progress_(progress) {}
+  bool cut_short() const { return marks_ > max_marks_ahead; }
+
+ private:
+  int_type underflow() override {
+    if (cut_short() || rest_.empty()) return traits_type::eof();
+    if (std::exchange(seen_progress_, progress_) != progress_) marks_ = 0;
+    const std::string_view piece = rest_.substr(0, 4096);
+    rest_.remove_prefix(piece.size());
+    // Inside brackets, each token but a closing bracket begins with one of these or follows one.
+    marks_ += std::count_if(piece.begin(), piece.end(), [](char byte) {
+      return std::string_view(",:[{\"'?&*!#").find(byte) != std::string_view::npos;
+    });
+    char* first = const_cast<char*>(piece.data());
+    setg(first, first, first + piece.size());
+    return traits_type::to_int_type(*first);
+  }
+
+  std::string_view rest_;
+  const std::size_t& progress_;
+  std::size_t seen_progress_ = 0;
+  std::size_t marks_ = 0;
+};
 
 /// Builds documents from the parser's events, so that limits hold before anything large exists.
 class DocumentBuilder final : public YAML::EventHandler {
  public:
   DocumentBuilder(std::string_view bytes, std::string file) : bytes_(bytes), file_(std::move(file)) {}
   std::vector<Document> take() { return std::move(documents_); }
+  /// Grows with every value.
+  const std::size_t& weight() const { return weight_; }
+  int last_line() const { return last_line_; }
 
   void OnDocumentStart(const YAML::Mark& mark) override {
     // On a stray comma, yaml-cpp reports empty documents for ever.
     if (mark.pos == last_start_) throw YAML::ParserException(mark, "unexpected character");
     last_start_ = mark.pos;
     anchors_.clear();
+    charge(mark, 2 * sizeof(Document) + file_.size());
     documents_.push_back({nullptr, file_, {}});
   }
   void OnDocumentEnd() override {
@@ -99,6 +132,7 @@ class DocumentBuilder final : public YAML::EventHandler {
   bool wants_key() const { return !open_.empty() && open_.back().value.json.is_object() && !open_.back().key; }
 
   void charge(const YAML::Mark& mark, std::size_t weight) {
+    last_line_ = mark.line + 1;
     weight_ += weight;
     if (weight_ > max_yaml_weight) throw YAML::ParserException(mark, "too many values, counting those behind aliases");
   }
@@ -180,7 +214,23 @@ class DocumentBuilder final : public YAML::EventHandler {
     if (open_.size() == 1 && name.starts_with(byte_order_mark)) name.erase(0, byte_order_mark.size());
     parent.key = name;
     const std::string path = note_line(mark);
-    if (parent.value.json.contains(name)) throw YAML::ParserException(mark, path + ": the key appears twice");
+    if (parent.merging) {
+      charge(mark, path.size());  // note_line charges a path once, and this key may be given any number of times
+    } else if (parent.value.json.contains(name)) {
+      replace_key(mark, path);
+    }
+  }
+
+  void replace_key(const YAML::Mark& mark, const std::string& path) {
+    Document& document = documents_.back();
+    for (const std::string& inside : {path + '.', path + '['}) {
+      auto line = document.lines.lower_bound(inside);
+      while (line != document.lines.end() && line->first.starts_with(inside)) line = document.lines.erase(line);
+    }
+    const int earlier = std::exchange(document.lines[path], mark.line + 1);
+    document.notes.push_back(document.locate(
+        error_at(path, fmt::format("the key appears twice, so its value in line {} is dropped", earlier))));
+    charge(mark, path.size() + document.notes.back().size());
   }
 
   static void merge(const YAML::Mark& mark, Json& merged, Json sources) {
@@ -198,6 +248,7 @@ class DocumentBuilder final : public YAML::EventHandler {
   std::map<YAML::anchor_t, Value> anchors_;
   std::size_t weight_ = 0;
   int last_start_ = -1;
+  int last_line_ = 1;
 };
 
 void add_flattened(std::vector<Document>& documents, Document document) {
@@ -210,16 +261,54 @@ void add_flattened(std::vector<Document>& documents, Document document) {
   for (std::size_t index = 0; index < items.size(); ++index) {
     Document item{std::move(document.value["items"][index]), document.file, {}};
     const std::string prefix = fmt::format("items[{}]", index);
-    for (auto line = document.lines.lower_bound(prefix); line != document.lines.end(); ++line) {
-      if (!line->first.starts_with(prefix)) break;
-      item.lines.emplace(line->first.substr(std::min(line->first.size(), prefix.size() + 1)), line->second);
+    auto line = document.lines.lower_bound(prefix);
+    while (line != document.lines.end() && line->first.starts_with(prefix)) {
+      auto moved = document.lines.extract(line++);
+      moved.key().erase(0, prefix.size() + 1);
+      item.lines.insert(std::move(moved));
     }
     if (kind != "List" && item.value.is_object()) {  // the server leaves these out of a typed list's items
       item.value.emplace("kind", kind.substr(0, kind.size() - 4));
       item.value.emplace("apiVersion", text_at(document.value, {"apiVersion"}));
     }
-    if (!item.value.is_null()) add_flattened(documents, std::move(item));
+    if (item.value.is_null()) continue;
+    item.notes = std::exchange(document.notes, {});
+    add_flattened(documents, std::move(item));
   }
+}
+
+Failure failure_in(const std::string& file, const YAML::Exception& error) {
+  return failure(fmt::format("{}:{}: {}", file, std::max(error.mark.line, 0) + 1, one_line(error.msg)));
+}
+
+/// Unset if the text is not JSON. yaml-cpp reads JSON too, but holds a large file in memory many times over.
+std::optional<Result<std::vector<Document>>> json_documents(std::string_view text, const std::string& file) {
+  DocumentBuilder builder(text, file);
+  try {
+    if (!read_as_json(text, builder)) return std::nullopt;
+  } catch (const YAML::Exception& error) {
+    return failure_in(file, error);
+  }
+  return builder.take();
+}
+
+Result<std::vector<Document>> yaml_documents(std::string_view text, const std::string& file) {
+  DocumentBuilder builder(text, file);
+  MeteredText metered(text, builder.weight());
+  const auto too_long = [&] {
+    return failure(fmt::format("{}:{}: a value has more than {} punctuation marks; use block style or plain JSON", file,
+                               builder.last_line(), max_marks_ahead));
+  };
+  try {
+    std::istream input(&metered);
+    YAML::Parser parser(input);
+    while (parser.HandleNextDocument(builder)) {
+    }
+  } catch (const YAML::Exception& error) {
+    return metered.cut_short() ? too_long() : failure_in(file, error);
+  }
+  if (metered.cut_short()) return too_long();
+  return builder.take();
 }
 
 }  // namespace
@@ -231,27 +320,21 @@ std::string Document::locate(const Error& error) const {
     path.resize(cut == std::string::npos ? 0 : cut);
   }
   const auto line = lines.find(path);
-  return fmt::format("{}:{}: {}", file, line == lines.end() ? 1 : line->second, error);
+  // Both parts may quote the file, whose escape characters must not reach a terminal.
+  const Error printable = error_at(one_line(error.field), one_line(error.cause, error.cause.size()));
+  return fmt::format("{}:{}: {}", one_line(file), line == lines.end() ? 1 : line->second, printable);
 }
 
 Result<std::vector<Document>> parse_documents(std::string_view text, const std::string& file) {
   if (text.size() > max_file_bytes) {
     return failure(fmt::format("{}: larger than the limit of {} MiB", file, max_file_bytes >> 20));
   }
-  if (std::count(text.begin(), text.end(), '[') + std::count(text.begin(), text.end(), '{') > max_yaml_brackets) {
-    return failure(fmt::format("{}: more than the limit of {} opening brackets", file, max_yaml_brackets));
-  }
-  DocumentBuilder builder(text, file);
-  try {
-    std::istringstream input{std::string(text)};
-    YAML::Parser parser(input);
-    while (parser.HandleNextDocument(builder)) {
-    }
-  } catch (const YAML::Exception& error) {
-    return failure(fmt::format("{}:{}: {}", file, std::max(error.mark.line, 0) + 1, one_line(error.msg)));
-  }
+  auto json = json_documents(text, file);
+  auto read = json ? std::move(*json) : yaml_documents(text, file);
+  if (!read) return read;
   std::vector<Document> documents;
-  for (Document& document : builder.take()) add_flattened(documents, std::move(document));
+  documents.reserve(read->size());
+  for (Document& document : *read) add_flattened(documents, std::move(document));
   return documents;
 }
 

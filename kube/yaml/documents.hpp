@@ -17,6 +17,7 @@ struct Document {
   Json value;
   std::string file;
   std::map<std::string, int> lines;  // by field path, such as "spec.env[0].name"; "" is the document itself
+  std::vector<std::string> notes;    // about keys that were given twice, each with its file and line
 
   /// "FILE:LINE: field: cause". The line is the field's, or that of the nearest parent which the document has.
   std::string locate(const Error& error) const;

@@ -155,6 +155,7 @@ PlanSummary summary_of(const std::vector<PlannedNode>& nodes) {
     if (node.action == NodeAction::install) ++summary.installs;
     if (node.action == NodeAction::remove) ++summary.removals;
     if (!node.held_by.empty()) ++summary.held;
+    if (!node.disruption.failure.empty()) ++summary.failures;
     summary.evictions += std::ssize(node.disruption.evicted);
   }
   return summary;

@@ -62,6 +62,7 @@ struct PlanSummary {
   std::int64_t removals = 0;
   std::int64_t held = 0;
   std::int64_t evictions = 0;
+  std::int64_t failures = 0;
 };
 
 struct PlanReport {

@@ -73,7 +73,8 @@ Json summary_json(const PlanSummary& summary) {
           {"installs", summary.installs},
           {"removals", summary.removals},
           {"held", summary.held},
-          {"evictions", summary.evictions}};
+          {"evictions", summary.evictions},
+          {"failures", summary.failures}};
 }
 
 }  // namespace

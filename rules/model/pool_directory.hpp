@@ -25,6 +25,7 @@ struct DaemonSetTraits {
   std::string deploy_label;
   std::optional<Platform> platform;  // unset on one that upstream made
   bool selects_on_pool = false;
+  bool has_wanted_selector = false;  // release 0.1.0's select on the pool, but on only one of the owner labels
   bool deleting = false;
   bool operator==(const DaemonSetTraits&) const = default;
 };

@@ -33,7 +33,7 @@ NodeTraits read_traits(const Node& node, std::set<Platform>& platforms) {
           .platform = &*platforms.insert(std::move(platform)).first,
           .record = in_flight(state) ? node.annotations.upgrade_record() : nullptr,
           .state = state,
-          .has_primary_owner = node.labels.has(label::owner),
+          .owner_labels_agree = node.labels.get(label::owner) == node.labels.get(label::upstream_owner),
           .has_gpu_feature = has_gpu_feature(node.labels),
           .has_system_labels = has_system_labels,
           .was_gpu = node.labels.is_true(label::gpu_present)};

@@ -15,7 +15,7 @@ struct NodeTraits {
   const Platform* platform = nullptr;     // by its feature labels or, failing those, by its annotation
   const UpgradeRecord* record = nullptr;  // inside the Node; null unless it is in flight
   UpgradeState state = UpgradeState::none;
-  bool has_primary_owner = false;  // label::owner itself
+  bool owner_labels_agree = false;
   bool has_gpu_feature = false;
   bool has_system_labels = false;
   bool was_gpu = false;  // by label::gpu_present

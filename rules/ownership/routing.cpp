@@ -185,7 +185,7 @@ std::optional<PoolId> awaited_labels(const NodeToRoute& node, const Route& route
   if (route.running) {
     const PoolDirectory::Entry& pool = pools[*route.running];
     const takeover::SelectedLabels labels{traits.pool_label,
-                                          traits.has_primary_owner ? traits.owner_label : std::string_view()};
+                                          traits.owner_labels_agree ? traits.owner_label : std::string_view()};
     return takeover::needs_labels_first(labels, pool.label, *pool.daemon_set) ? route.running : std::nullopt;
   }
   const bool is_new = route.pool && traits.pool_label != pools[*route.pool].label && !has_driver_pod(node.pods);

@@ -99,7 +99,10 @@ DriverDaemonSet::DriverDaemonSet(ObjectPtr daemon_set)
   }
   deploy_label = runs_vgpu_manager(pod_template()) ? label::deploy_vgpu_manager : label::deploy_driver;
   app = text_at(object->body, {"spec", "selector", "matchLabels", "app"});
-  selects_on_pool = selector() == wanted_selector();
+  Json wanted = wanted_selector();
+  has_wanted_selector = selector() == wanted;
+  wanted.erase(label::upstream_owner);
+  selects_on_pool = has_wanted_selector || selector() == wanted;
   gated = has_scheduling_gate(pod_template());
 }
 
@@ -124,7 +127,7 @@ const Json& DriverDaemonSet::selector() const {
 
 Json DriverDaemonSet::wanted_selector() const {
   Json wanted = {{deploy_label, "true"}, {label::pool, pool_label(object->name)}};
-  if (!owner.empty()) wanted[label::owner] = owner;
+  if (!owner.empty()) wanted.update({{label::owner, owner}, {label::upstream_owner, owner}});
   return wanted;
 }
 

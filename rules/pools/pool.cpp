@@ -76,6 +76,7 @@ NextWrite next_write(const PoolFacts& pool, const std::function<Result<DesiredDa
   if (is_needed(next.write) || pool.held || !next.problem.empty() || next.untolerated) return next;
   if (!live.selects_on_pool) return {write_to_select_on_pool(live)};
   if (!pool.has_routed_nodes && !pool.has_labels_or_pods) return {{.action = Action::remove}};
+  if (!live.has_wanted_selector) return {write_to_select_on_pool(live)};
   return {};
 }
 

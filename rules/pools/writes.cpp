@@ -202,7 +202,7 @@ DaemonSetWrite write_to_set_gate(const DriverDaemonSet& live, bool gated) {
 
 DaemonSetWrite write_to_select_on_pool(const DriverDaemonSet& live) {
   DaemonSetPatch patch(live);
-  if (!live.selects_on_pool) patch.put("/spec/template/spec/nodeSelector", live.wanted_selector());
+  if (!live.has_wanted_selector) patch.put("/spec/template/spec/nodeSelector", live.wanted_selector());
   return patch.finish(DaemonSetWrite::Action::select_on_pool);
 }
 

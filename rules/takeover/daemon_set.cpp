@@ -7,7 +7,7 @@ bool is_of_another_spec(const TemplateFacts& upstream, const TemplateFacts& want
 }
 
 bool needs_labels_first(const SelectedLabels& node, const std::string& pool_label, const DaemonSetTraits& daemon_set) {
-  if (daemon_set.selects_on_pool) return false;
+  if (daemon_set.has_wanted_selector) return false;
   return node.pool != pool_label || (!daemon_set.owner.empty() && node.owner != daemon_set.owner);
 }
 

@@ -16,13 +16,13 @@ bool is_of_another_spec(const TemplateFacts& upstream, const TemplateFacts& want
 /// A node's labels, as far as a pool's node selector reads them.
 struct SelectedLabels {
   std::string_view pool;
-  std::string_view owner;  // label::owner, which upstream does not set
+  std::string_view owner;  // empty unless both owner labels name it
 };
 
-/// Whether the node would lose its pod of this DaemonSet if upstream's node selector were replaced now.
+/// Whether the node would lose its pod of this DaemonSet if its node selector were replaced now.
 bool needs_labels_first(const SelectedLabels& node, const std::string& pool_label, const DaemonSetTraits& daemon_set);
 
-/// How long to wait before upstream's node selector is replaced. Unset: until the nodes are labelled.
+/// How long to wait before a node selector is replaced. Unset: until the nodes are labelled.
 std::optional<Duration> wait_before_replacing_selector(bool nodes_labelled);
 
 /// Whether a new DaemonSet for this pool would adopt an orphan on a node that it does not select, and so delete it.

@@ -44,8 +44,10 @@ bool may_run_another_pool(const NodeEdit& node, const NodeFacts& facts) {
 }  // namespace
 
 bool has_pool_labels(const NodeEdit& node, const Assignment& assignment) {
+  const bool has_owner =
+      node.label(label::owner) == assignment.owner && node.label(label::upstream_owner) == assignment.owner;
   return node.label(label::pool) == (assignment.pool ? assignment.pool->label : "") &&
-         (assignment.owner_frozen || node.label(label::owner) == assignment.owner);
+         (assignment.owner_frozen || has_owner);
 }
 
 void set_pool_labels(NodeEdit& node, const Assignment& assignment) {

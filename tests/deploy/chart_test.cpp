@@ -69,6 +69,8 @@ TEST(Chart, KeepsDriversUnlessToldOtherwise) {
   const auto not_kept = render({driver_mode, "keepDrivers=false"});
   for (const char* object : {"NVIDIADriver/default", "ClusterPolicy/cluster-policy"}) {
     EXPECT_EQ(text_at(kept, {object, "metadata", "annotations", "helm.sh/resource-policy"}), "keep");
+    EXPECT_EQ(text_at(kept, {object, "metadata", "annotations", "argocd.argoproj.io/sync-options"}),
+              "Prune=false,Delete=false");
     EXPECT_FALSE(not_kept.at(object).at("metadata").contains("annotations"));
   }
 }
@@ -102,11 +104,112 @@ TEST(Chart, TakesAValuesFileWrittenForTheGpuOperatorInBothModes) {
   EXPECT_THAT(to_text(legacy), Not(HasSubstr("not-for-gpufleet")));
 }
 
+TEST(Chart, TakesQuotedAndEmptyValuesAsTheGpuOperatorsChartDoes) {
+  const std::string values = R"(
+    daemonsets: {labels: {enabled: "yes"}, annotations: []}
+    gds: {enabled: "false"}
+    driver:
+      usePrecompiled: "True"
+      imagePullPolicy: ""
+      imagePullSecrets: ""
+      env: {}
+      nvidiaDriverCRD: {enabled: "true"}
+      upgradePolicy: {autoUpgrade: "no", maxParallelUpgrades: "2", maxUnavailable: "", drain: {timeoutSeconds: "0"}})";
+  const Json spec = render({}, values).at("NVIDIADriver/default").at("spec");
+  EXPECT_EQ(spec.at("usePrecompiled"), true);
+  EXPECT_EQ(spec.at("labels"), (Json{{"enabled", "yes"}}));
+  EXPECT_EQ(at(spec, {"upgradePolicy", "autoUpgrade"}), false);
+  EXPECT_EQ(at(spec, {"upgradePolicy", "maxParallelUpgrades"}), 2);
+  EXPECT_EQ(at(spec, {"upgradePolicy", "drain", "timeoutSeconds"}), 0);
+  EXPECT_FALSE(spec.at("upgradePolicy").contains("maxUnavailable"));
+  for (const char* empty : {"gds", "imagePullPolicy", "imagePullSecrets", "env", "annotations"})
+    EXPECT_FALSE(spec.contains(empty)) << empty;
+  EXPECT_EQ(at(render({}, "driver: {enabled: 'false'}"), {"ClusterPolicy/cluster-policy", "spec", "driver", "enabled"}),
+            false);
+}
+
+TEST(Chart, TakesTheValuesOfOlderChartsAndItsNotesNameThem) {
+  const std::string values = R"(
+    toolkit: {enabled: true}
+    daemonsets: {rollingUpdate: {maxUnavailable: "1"}}
+    driver:
+      securityContext: {privileged: true}
+      tolerations: [{operator: Exists}]
+      repoConfig: {destinationDir: /etc/yum.repos.d})";
+  EXPECT_EQ(render({}, values), render({}));
+  const auto notes =
+      lab::run({"helm", "install", "gpufleet", folder, "--dry-run=client", "-f", "-"}, {.input = values});
+  EXPECT_THAT(notes.out,
+              HasSubstr("no effect on gpufleet:\n\n  toolkit\n  daemonsets.rollingUpdate\n"
+                        "  driver.securityContext\n  driver.tolerations\n  driver.repoConfig.destinationDir"))
+      << notes.err;
+}
+
+TEST(Chart, PodDeletionMayGoByTheNameOfItsField) {
+  const auto objects =
+      render({"driver.upgradePolicy.gpuPodDeletion.deleteEmptyDir=true",
+              "driver.upgradePolicy.podDeletion.force=true,driver.upgradePolicy.podDeletion.timeoutSeconds=0"});
+  EXPECT_EQ(at(objects, {"ClusterPolicy/cluster-policy", "spec", "driver", "upgradePolicy", "podDeletion"}),
+            (Json{{"force", true}, {"deleteEmptyDir", true}, {"timeoutSeconds", 0}}));
+}
+
+TEST(Chart, TheDefaultDriverHasTheFieldUnlessItHasASelector) {
+  EXPECT_EQ(at(render({driver_mode}), {"NVIDIADriver/default", "spec", "default"}), true);
+  const Json narrow = render({driver_mode, "driver.nvidiaDriverCRD.nodeSelector.site=a"}).at("NVIDIADriver/default");
+  EXPECT_FALSE(narrow.at("spec").contains("default"));
+  EXPECT_EQ(at(narrow, {"metadata", "labels", rules::label::default_driver}), "true");
+}
+
+TEST(Chart, TurnsNoOtherOperandOff) {
+  const Json spec = render({}).at("ClusterPolicy/cluster-policy").at("spec");
+  for (const char* section : {"dcgm", "dcgmExporter", "devicePlugin", "gfd", "nodeStatusExporter", "toolkit"})
+    EXPECT_EQ(spec.at(section), Json::object()) << section;
+}
+
+TEST(Chart, RendersExtraObjectsAsTemplates) {
+  const auto objects = render({}, R"(
+    extraObjects:
+      - {apiVersion: v1, kind: ConfigMap, metadata: {name: map}, data: {space: "{{ .Release.Namespace }}"}}
+      - |
+        apiVersion: v1
+        kind: ConfigMap
+        metadata: {name: {{ .Release.Name }}-text})");
+  EXPECT_EQ(at(objects, {"ConfigMap/map", "data", "space"}), "gpu-operator");
+  EXPECT_TRUE(objects.contains("ConfigMap/gpufleet-text"));
+}
+
+TEST(Chart, GivesTheControllerEachDefaultImageOnce) {
+  const auto objects = render({"psa.enabled=true"}, R"(
+    operator: {env: [{name: GDS_IMAGE, value: gds}, {name: OTHER, value: other}]}
+    controller:
+      defaultImages: {driver: driver, gdrcopy: gdrcopy, vgpuManager: vgpu}
+      env: [{name: DRIVER_MANAGER_IMAGE, value: manager}])");
+  std::vector<std::string> variables;
+  for (const Json& each :
+       at(objects, {"Deployment/gpufleet", "spec", "template", "spec", "containers"}).at(0).at("env"))
+    variables.push_back(text_at(each, {"name"}) + "=" + text_at(each, {"value"}));
+  EXPECT_THAT(variables, testing::UnorderedElementsAre("OPERATOR_NAMESPACE=gpu-operator", "DRIVER_IMAGE=driver",
+                                                       "DRIVER_MANAGER_IMAGE=manager", "GDS_IMAGE=gds",
+                                                       "GDRCOPY_IMAGE=gdrcopy", "VGPU_MANAGER_IMAGE=vgpu"));
+  EXPECT_EQ(at(objects, {"ClusterPolicy/cluster-policy", "spec", "psa", "enabled"}), true);
+}
+
 TEST(Chart, RefusesAWrongValueByName) {
   for (const auto& [values, field] :
        StringMap{{"controller: {replica: 3}", "replica"},
                  {"gds: {version: 2.20}", "version"},
-                 {"driver: {enabled: 'no'}", "enabled"},
+                 {"driver: {enabled: 'maybe'}", "enabled"},
+                 {"driver: {verison: '580'}", "verison"},
+                 {"driver: {manager: {imge: a}}", "imge"},
+                 {"driver: {env: [{name: A, vaule: b}]}", "vaule"},
+                 {"driver: {startupProbe: {periodSecond: 1}}", "periodSecond"},
+                 {"driver: {upgradePolicy: {maxParalelUpgrades: 2}}", "maxParalelUpgrades"},
+                 {"driver: {upgradePolicy: {drain: {enabled: true}}}", "enabled"},
+                 {"daemonsets: {tolerations: [{kye: a}]}", "kye"},
+                 {"vgpuManager: {driverManger: {}}", "driverManger"},
+                 {"drivers: {version: '580'}", "drivers"},
+                 {"daemonSets: {}", "daemonSets"},
+                 {"operator: {use_ocp_driver_tolkit: true}", "tolkit"},
                  {"driver: {upgradePolicy: {maxUnavailable: abc}}", "maxUnavailable"},
                  {"driver: {nvidiaDriverCRD: {nodeSelector: {gpufleet.io/pool: a}}}", "gpufleet.io/pool"}}) {
     const auto outcome = helm_template({}, values);

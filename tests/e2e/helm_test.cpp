@@ -1,5 +1,7 @@
 // The life of a Helm release. No container runs in the lab, so the test starts the Deployment's command itself.
 
+#include <fmt/format.h>
+
 #include <fstream>
 
 #include "tests/e2e/fixture.hpp"
@@ -153,6 +155,142 @@ TEST_F(Helm, AReleaseInClusterPolicyModeMigratesToDriverModeAndBackWithinTheBudg
   wait_served_by("nvidia-driver-daemonset");
   expect_the_full_flow(nodes);
   EXPECT_THAT(record.restarted_uncordoned(), testing::IsEmpty());
+}
+
+/// Follows the manual, by running its shell blocks as they are written.
+class Manual : public Helm {
+ protected:
+  static constexpr const char* policy_name = lab::cluster_policy_name;
+
+  /// A release of the stand-in chart, and the driver DaemonSet that its controller would have made.
+  Names leave_the_gpu_operator() {
+    const auto installed =
+        helm({"install", "gpu-operator", lab::source_dir() / "tests/e2e/gpu-operator", "-n", lab::operator_namespace});
+    if (installed.exit_code != 0) throw lab::Failure(installed.err);
+    Names nodes = add_nodes("gpu", 2,
+                            {.labels = {{rules::label::gpu_present, "true"},
+                                        {rules::label::deploy_driver, "true"},
+                                        {rules::label::upgrade_state, "upgrade-done"}}});
+    const auto live = kubectl({"get", "clusterpolicies,configmaps", "-n", lab::operator_namespace, "-o", "json"});
+    Json objects = Json::parse(cli({"render", "-f", "-", "-o", "json"}, live.out).out)["items"];
+    objects.back()["metadata"]["annotations"] = Json::object();
+    objects.back()["spec"]["template"]["spec"]["nodeSelector"] = {{rules::label::deploy_driver, "true"}};
+    for (const Json& object : objects) api.create(object);
+    wait_settled(nodes, lab::old_version);
+    return nodes;
+  }
+
+  /// Runs one of the shell blocks under a heading, in a folder that looks like a checkout.
+  std::string follow(const std::string& page, const std::string& heading, int block = 0) {
+    const std::string text = lab::read_file(lab::source_dir() / "docs" / page);
+    const std::string opening = "```sh\n";
+    std::size_t start = text.find("# " + heading + "\n");
+    for (int passed = 0; passed <= block; ++passed) {
+      start = text.find(opening, start);
+      if (start == std::string::npos) throw lab::Failure(fmt::format("{} lacks commands under {}", page, heading));
+      start += opening.size();
+    }
+    const auto folder = plane.dir().path() / "checkout";
+    if (std::filesystem::create_directory(folder)) {
+      std::filesystem::create_symlink(lab::source_dir() / "deploy", folder / "deploy");
+      std::filesystem::create_symlink(std::filesystem::absolute(lab::gpufleet_program()), folder / "kubectl-gpufleet");
+    }
+    const std::string script = "cd \"$0\"; PATH=$PWD:$PATH\n" + text.substr(start, text.find("```", start) - start);
+    const auto outcome =
+        run_as_admin({"bash", "-eo", "pipefail", "-c", script, folder}, {.patience = std::chrono::minutes(2)});
+    if (outcome.exit_code != 0) throw lab::Failure(script + outcome.out + outcome.err);
+    return outcome.out;
+  }
+
+  Json policy_spec() { return api.get(kinds::cluster_policies, policy_name).at("spec"); }
+  Json operator_replicas() {
+    return at(api.get({"apps/v1", "Deployment", "deployments", true}, "gpu-operator"), {"spec", "replicas"});
+  }
+};
+
+TEST_F(Manual, TakeoverMigrationAndGoingBackLeaveTheOtherOperandsAlone) {
+  const Names nodes = leave_the_gpu_operator();
+  Json expected = policy_spec();
+  add_workload("training", nodes[0]);
+  forget();
+
+  follow("takeover.md", "The switch");
+  EXPECT_EQ(operator_replicas(), 0);
+  start_deployment();
+  wait_cluster_policy("ready");
+  follow("takeover.md", "The switch", 1);
+  EXPECT_THAT(follow("migration.md", "If gpufleet's release made the ClusterPolicy"),
+              testing::HasSubstr("nothing migrates"));
+  EXPECT_EQ(policy_spec(), expected);
+  EXPECT_THAT(record.restarted(), testing::IsEmpty());
+
+  follow("migration.md", "After a takeover");
+  wait_settled(nodes, lab::old_version);
+  EXPECT_EQ(record.owners(nodes), NameSet{"default"});
+  expect_the_full_flow(nodes);
+
+  forget();
+  allow_refusals();  // the controller is no pod here, so it outlives its account
+  follow("takeover.md", "Going back");
+  controller().terminate();
+  EXPECT_EQ(operator_replicas(), 1);
+  expected.merge_patch({{"driver", {{"useNvidiaDriverCRD", true}, {"upgradePolicy", {{"autoUpgrade", false}}}}}});
+  EXPECT_EQ(policy_spec(), expected);
+  const Json driver = api.get(kinds::drivers, "default").at("spec");
+  EXPECT_EQ(driver.at("default"), true);
+  EXPECT_EQ(at(driver, {"upgradePolicy", "autoUpgrade"}), false);
+  EXPECT_TRUE(api.exists(kinds::config_maps, "module-options"));
+  lab::ensure_stays("the drivers", [&] { return record.restarted().empty(); });
+}
+
+TEST_F(Manual, TakingOwnershipKeepsTheOtherOperandsAndPlanSeesNoChangeAfterIt) {
+  leave_the_gpu_operator();
+  const Json before = policy_spec();
+  const lab::Arguments chart{"gpufleet",
+                             chart_dir(),
+                             "-n",
+                             lab::operator_namespace,
+                             "-f",
+                             lab::source_dir() / "tests/e2e/gpu-operator/values.yaml",
+                             "--set=extraObjects=null"};
+  const auto with_chart = [&](lab::Arguments arguments) {
+    arguments.insert(arguments.end(), chart.begin(), chart.end());
+    const auto outcome = helm(arguments);
+    if (outcome.exit_code != 0) throw lab::Failure(outcome.err);
+    return outcome.out;
+  };
+  with_chart({"install", "--take-ownership"});
+  with_chart({"upgrade"});
+  const Json after = policy_spec();
+  for (const char* section : {"toolkit", "dcgm", "dcgmExporter", "devicePlugin", "gfd", "mig", "nodeStatusExporter"})
+    EXPECT_EQ(at(after, {section}), before.at(section)) << section;
+  EXPECT_EQ(at(after, {"operator", "defaultRuntime"}), "containerd");
+
+  // The other operands' sections of a release's ClusterPolicy are the cluster's, and its label is Helm's.
+  const auto plan = cli({"plan", "-f", "-", "-o", "json"}, with_chart({"template"}));
+  ASSERT_EQ(plan.exit_code, 0) << plan.err;
+  EXPECT_EQ(Json::parse(plan.out).at("objects").at(0).at("fields"), Json::array());
+}
+
+TEST_F(Helm, TheCrdsRefuseAMisspeltFieldAndTakeARetiredOneUnderServerSideApply) {
+  const auto apply = [&](const Json& changes) {
+    Json policy = lab::make_cluster_policy({{"useNvidiaDriverCRD", false}});
+    policy["spec"].merge_patch(changes);
+    return kubectl({"apply", "--server-side", "-f", "-"}, to_text(policy));
+  };
+  for (const char* changes :
+       {R"({"driver": {"upgradePolicy": {"waitForCompletion": {"misspelt": "a"}}}})", R"({"gds": {"misspelt": true}})",
+        R"({"operator": {"misspelt": true}})", R"({"psa": {"misspelt": true}})", R"({"misspelt": {}})"}) {
+    const auto outcome = apply(Json::parse(changes));
+    EXPECT_NE(outcome.exit_code, 0) << changes;
+    EXPECT_THAT(outcome.err, testing::HasSubstr("misspelt"));
+  }
+  const auto old = apply(Json::parse(R"({"toolkit": {"anything": 1}, "operator": {"initContainer": {"image": "cuda"}},
+      "driver": {"rollingUpdate": {"maxUnavailable": "1"}, "tolerations": [{"operator": "Exists"}]}})"));
+  EXPECT_EQ(old.exit_code, 0) << old.err;
+  const auto rendered = cli({"render", "-f", "-"}, kubectl({"get", "clusterpolicies", "-o", "yaml"}).out);
+  EXPECT_EQ(rendered.exit_code, 0) << rendered.err;
+  EXPECT_THAT(rendered.err, testing::HasSubstr("spec.driver.rollingUpdate: has no effect"));
 }
 
 }  // namespace

@@ -114,6 +114,51 @@ TEST_F(Migration, SwitchFirstAndBackAgainKeepTheBudgetThoughTheControllerIsKille
   lab::wait_until("the NVIDIADriver's DaemonSet to go", [&] { return !api.exists(kinds::daemon_sets, set); });
 }
 
+TEST_F(Migration, ASelectorWithOneOwnerLabelGetsTheOtherInMidRolloutAndRestartsNothing) {
+  const auto nodes = add_nodes("gpu", 3);
+  install({lab::make_cluster_policy(), lab::make_default_driver("main")});
+  wait_settled(nodes, old_version);
+  const std::string set = record.driver_pod(nodes[0]).value().daemon_set;
+  const auto selector = [&] { return api.get(kinds::daemon_sets, set)["spec"]["template"]["spec"]["nodeSelector"]; };
+
+  // One node is in flight and waits for its job, one is queued behind it, and one is skipped.
+  label_node(nodes[2], {{label::upgrade_skip, "true"}});
+  for (const auto& node : {nodes[0], nodes[1]}) add_workload("job-" + node, node, {.labels = {{"job", "long"}}});
+  forget();
+  edit_driver("main",
+              {{"version", new_version}, {"upgradePolicy", {{"waitForCompletion", {{"podSelector", "job=long"}}}}}});
+  lab::wait_until("a node in flight", [&] { return record.cordoned().size() == 1; });
+  wait_quiet();
+  const std::string first = *record.cordoned().begin();
+
+  // As release 0.1.0 stored it, and with a node that the other label would not select.
+  controller().terminate();
+  api.patch(kinds::daemon_sets, set,
+            {{"spec", {{"template", {{"spec", {{"nodeSelector", {{label::upstream_owner, nullptr}}}}}}}}}});
+  lab::wait_until("the DaemonSet controller to see that", [&] {
+    const Json stored = api.get(kinds::daemon_sets, set);
+    return at(stored, {"status", "observedGeneration"}) == at(stored, {"metadata", "generation"});
+  });
+  label_node(nodes[2], {{label::upstream_owner, nullptr}});
+  start_controller();
+
+  api.remove(kinds::pods, "job-" + first, lab::jobs_namespace);
+  wait_settled({first}, new_version);
+  lab::wait_until("the other owner label in the selector", [&] { return selector().contains(label::upstream_owner); });
+  wait_quiet();
+  EXPECT_EQ(selector(), (Json{{label::deploy_driver, "true"},
+                              {label::pool, set},
+                              {label::owner, "main"},
+                              {label::upstream_owner, "main"}}));
+  EXPECT_EQ(record.restarted(), Names{first});
+
+  api.remove(kinds::pods, "job-" + (first == nodes[0] ? nodes[1] : nodes[0]), lab::jobs_namespace);
+  label_node(nodes[2], {{label::upgrade_skip, nullptr}});
+  wait_settled(nodes, new_version);
+  wait_driver("main", "ready");
+  expect_one_at_a_time(nodes);
+}
+
 /// Sets the cluster up as the GPU Operator leaves it, with no controller running, and then starts gpufleet.
 class Takeover : public Fixture {
  protected:
@@ -160,7 +205,8 @@ class Takeover : public Fixture {
     EXPECT_THAT(record.restarted(), IsEmpty());
     EXPECT_THAT(record.cordons(), IsEmpty());
     expected["nodeSelector"] = {{label::deploy_driver, "true"}, {label::pool, set}};
-    if (labels.contains(label::upstream_owner)) expected["nodeSelector"][label::owner] = "main";
+    if (labels.contains(label::upstream_owner))
+      expected["nodeSelector"].update({{label::owner, "main"}, {label::upstream_owner, "main"}});
     EXPECT_EQ(pod_spec(), expected);
 
     cosmetic_change();

@@ -1,5 +1,6 @@
 # The names under driver, daemonsets, gds, gdrcopy and the sections after them are those of NVIDIA's GPU Operator
-# chart, so its values files work here. Sections that are not in this file are ignored.
+# chart, so its values files work here. Sections that are not in this file are ignored, and the release's notes name
+# them. A misspelt name is refused.
 
 controller:
   image:
@@ -34,8 +35,11 @@ controller:
 useExistingResources: false
 
 # Deleting a ClusterPolicy or an NVIDIADriver removes its driver pods from every node at once. While this is true,
-# Helm never deletes either: not on uninstall, and not when a change of values stops rendering one.
+# Helm and Argo CD never delete either: not on uninstall, and not when a change of values stops rendering one.
 keepDrivers: true
+
+# More objects for the release, as maps or as text. Both are templates. keepDrivers does not cover them.
+extraObjects: []
 
 rolloutPolicy:
   enabled: false

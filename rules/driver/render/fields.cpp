@@ -8,6 +8,7 @@ namespace {
 constexpr const char* shared_fields = R"({
   "@image": {"repository": "string", "image": "string", "version": "string", "imagePullPolicy": "string",
              "imagePullSecrets": ["string"], "env": [{"name!": "string", "value": "string"}]},
+  "@oldEnv": {"env": [{"name!": "string", "value": "string", "valueFrom": "retired"}]},
   "@named": {"name": "string"},
   "@probe": {"initialDelaySeconds": "count", "timeoutSeconds": "count", "periodSeconds": "count",
              "successThreshold": "count", "failureThreshold": "count"},
@@ -118,16 +119,21 @@ const Json& nvidia_driver_fields() {
 
 const Json& cluster_policy_fields() {
   static const Json fields = expanded(Json::parse(R"({
-    "driver": {"+": "@driver", "enabled": "bool", "useNvidiaDriverCRD": "bool",
-               "repoConfig": {"configMapName": "string"}, "virtualTopology": {"config": "string"},
+    "driver": {"+": ["@driver", "@oldEnv"], "enabled": "bool", "useNvidiaDriverCRD": "bool",
+               "manager": {"+": ["@image", "@oldEnv"]}, "virtualTopology": {"config": "string"},
+               "repoConfig": {"configMapName": "string", "destinationDir": "retired"},
+               "affinity": "retired", "nodeSelector": "retired", "podSecurityContext": "retired",
+               "priorityClassName": "retired", "rollingUpdate": "retired", "securityContext": "retired",
+               "tolerations": "retired", "use_ocp_driver_toolkit": "retired",
                "licensingConfig": {"configMapName": "string", "secretName": "string", "nlsEnabled": "bool"}},
     "daemonsets": {"+": "@pod", "updateStrategy": "any", "rollingUpdate": "any"},
-    "gds": "@sidecar", "gdrcopy": "@sidecar",
+    "gds": {"+": ["@sidecar", "@oldEnv"]}, "gdrcopy": "@sidecar",
     "hostPaths": {"rootFS": "string", "driverInstallDir": "string", "kubeletRootDir": "string"},
     "sandboxWorkloads": {"enabled": "bool", "defaultWorkload": "container|vm-passthrough|vm-vgpu",
                          "mode": "kubevirt|kata"},
     "operator": {"use_ocp_driver_toolkit": "bool", "annotations": "any", "defaultRuntime": "any",
-                 "initContainer": "any", "labels": "any", "metrics": "any", "runtimeClass": "any"},
+                 "initContainer": "any", "labels": "any", "metrics": "any", "runtimeClass": "any",
+                 "defaultGPUMode": "any", "validator": "any"},
     "vgpuManager": "any", "ccManager": "any", "cdi": "any", "dcgm": "any", "dcgmExporter": "any",
     "devicePlugin": "any", "gfd": "any", "kataManager": "any", "kataSandboxDevicePlugin": "any", "mig": "any",
     "migManager": "any", "nodeStatusExporter": "any", "psa": "any", "psp": "any", "sandboxDevicePlugin": "any",
@@ -136,8 +142,8 @@ const Json& cluster_policy_fields() {
 }
 
 const Json& vgpu_manager_fields() {
-  static const Json fields =
-      expanded(Json::parse(R"({"+": "@installer", "enabled": "bool", "driverManager": "@image"})"));
+  static const Json fields = expanded(Json::parse(R"({
+    "+": ["@installer", "@oldEnv"], "enabled": "bool", "driverManager": {"+": ["@image", "@oldEnv"]}})"));
   return fields;
 }
 
@@ -153,6 +159,10 @@ Result<void> check_fields(const Json& value, const Json& fields, const std::stri
   if (value.is_null()) return {};
   if (fields.is_object())
     return value.is_object() ? check_members(value, fields, path, driver) : wrong_value(path, "a mapping", value);
+  if (fields == "retired") {
+    driver.warnings.push_back(error_at(path, "has no effect: only older releases of the GPU Operator had this field"));
+    return {};
+  }
   if (fields.is_string()) {
     const std::string wanted = unmet_type(value, fields.get_ref<const std::string&>());
     return wanted.empty() ? Result<void>() : wrong_value(path, wanted, value);

@@ -9,6 +9,7 @@ namespace gpufleet::rules::rendering {
 
 // A description of fields looks like the value that it describes. A key that ends in "!" is required, the key "*"
 // stands for every key, and a string names a type or lists the choices, as in "auto|open".
+// The type "retired" takes any value, with a warning.
 // upgradePolicy, nodeSelector and vgpuManager are checked apart, so that a mistake in them does not stop the driver's
 // pods from being rendered.
 const Json& nvidia_driver_fields();

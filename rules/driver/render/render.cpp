@@ -65,11 +65,22 @@ Json pull_secrets(const DriverSpec& spec) {
   return secrets;
 }
 
+/// An NVIDIADriver often names the default toleration too. The spec keeps both, because its fingerprint must not
+/// change.
+Json distinct_tolerations(const DriverSpec& spec) {
+  Json distinct = Json::array();
+  std::set<std::string> seen;
+  for (const Json& toleration : spec.tolerations) {
+    if (seen.insert(to_text(toleration)).second) distinct.push_back(toleration);
+  }
+  return distinct;
+}
+
 Json pod_spec(const Pool& pool, const std::string& app) {
   const DriverSpec& spec = *pool.spec;
   Json pod{{"serviceAccountName", pool.account},
            {"priorityClassName", spec.priority_class},
-           {"tolerations", spec.tolerations},
+           {"tolerations", distinct_tolerations(spec)},
            {"hostPID", true},
            {"volumes", pod_volumes(pool)}};
   const Containers all = make_containers(pool, pod["volumes"]);
@@ -79,7 +90,8 @@ Json pod_spec(const Pool& pool, const std::string& app) {
   }
 
   pod["nodeSelector"] = {{deploy_label(spec), "true"}, {label::pool, app}};
-  if (!spec.from_policy()) pod["nodeSelector"][label::owner] = spec.owner_name;
+  if (!spec.from_policy())
+    pod["nodeSelector"].update({{label::owner, spec.owner_name}, {label::upstream_owner, spec.owner_name}});
   if (spec.policy_vgpu_manager()) {
     pod["hostIPC"] = true;
   } else {

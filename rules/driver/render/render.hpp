@@ -49,7 +49,7 @@ std::string pool_label(std::string_view daemon_set);
 
 struct Rendered {
   /// Complete, with its owner reference, annotation::platform and the node selector of deploy label, label::pool
-  /// and, for an NVIDIADriver, label::owner. It selects `app`, whose value is pool_label(name).
+  /// and, for an NVIDIADriver, both owner labels. It selects `app`, whose value is pool_label(name).
   Json daemon_set;
   /// The other objects that the pods need, labelled with label::support. Pools that share one render it alike.
   Manifests managed_objects;

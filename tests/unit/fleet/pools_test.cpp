@@ -170,7 +170,8 @@ TEST(Takeover, UpstreamsSelectorIsReplacedOnlyAfterItsNodesHaveTheirLabels) {
   EXPECT_TRUE(takeover::needs_labels_first({"", "main"}, "pool", upstream));
   EXPECT_TRUE(takeover::needs_labels_first({"pool", ""}, "pool", upstream));
   EXPECT_FALSE(takeover::needs_labels_first({"pool", "main"}, "pool", upstream));
-  EXPECT_FALSE(takeover::needs_labels_first({}, "pool", {.selects_on_pool = true}));
+  EXPECT_FALSE(takeover::needs_labels_first({}, "pool", {.selects_on_pool = true, .has_wanted_selector = true}));
+  EXPECT_TRUE(takeover::needs_labels_first({"pool", ""}, "pool", {.owner = "main", .selects_on_pool = true}));
 
   DaemonSetChange change{.write = {.action = WriteAction::select_on_pool}};
   EXPECT_FALSE(wait_after_labelling(change));

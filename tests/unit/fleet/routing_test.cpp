@@ -16,7 +16,8 @@ class Routing : public testing::Test {
 
   PoolId add_pool(const std::string& name, DriverIndex driver) {
     const PoolId pool = pools.add(name, name);
-    pools[pool].daemon_set = {.uid = "uid-" + name, .owner = drivers[driver].driver.id, .selects_on_pool = true};
+    pools[pool].daemon_set = {
+        .uid = "uid-" + name, .owner = drivers[driver].driver.id, .selects_on_pool = true, .has_wanted_selector = true};
     pools[pool].driver = driver;
     return pool;
   }

@@ -79,6 +79,19 @@ TEST_F(Kubeconfig, PlainHttpGetsNoCredentials) {
   EXPECT_EQ(load(text("token: secret", "server: http://a.test")).value().credentials, nullptr);
 }
 
+TEST_F(Kubeconfig, AnOidcProvidersTokenIsSentUntilItExpires) {
+  const auto with = [&](const std::string& token) {
+    return load(text("auth-provider: {name: oidc, config: {client-id: a, id-token: '" + token + "'}}"));
+  };
+  const std::string until_2100 = "e30.eyJzdWIiOiI_Pz8-Pj4iLCJleHAiOjQxMDI0NDQ4MDB9.secret";
+  EXPECT_EQ(identity(with(until_2100))->token, until_2100);
+  for (const char* token : {"e30.eyJzdWIiOiI_Pz8-Pj4iLCJleHAiOjEwMDAwMDAwMDB9.secret", ""}) {
+    EXPECT_THAT(error_of(with(token)),
+                AllOf(HasSubstr("id-token: is missing or has expired"), Not(HasSubstr("secret"))));
+  }
+  EXPECT_THAT(error_of(load(text("auth-provider: {name: gcp}"))), HasSubstr("auth-provider: is not supported"));
+}
+
 TEST_F(Kubeconfig, ImpersonationIsKept) {
   EXPECT_THAT(load(text("as: ann, as-groups: [ops], as-user-extra: {a/b: [c]}")).value().headers,
               testing::ElementsAre("Impersonate-User: ann", "Impersonate-Group: ops", "Impersonate-Extra-a%2Fb: c"));

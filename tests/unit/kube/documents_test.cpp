@@ -109,10 +109,37 @@ TEST(Documents, AProblemIsLocatedAtItsFieldOrTheNearestParent) {
   EXPECT_EQ(item.locate(Error{"spec.env: only words"}), "f.yaml:5: spec.env: only words");
 }
 
+TEST(Documents, OfAKeyGivenTwiceTheLastCountsAndANoteSaysSo) {
+  for (const char* text : {"a:\n  b: {c: 1, e: 1}\n  b:\n    c: 2\n",
+                           "{\"a\": {\n\"b\": {\"c\": 1, \"e\": 1},\n\"b\": {\n\"c\": 2\n}}}"}) {
+    const Document document = parse_documents(text, "f.yaml").value().at(0);
+    EXPECT_EQ(document.value.dump(), R"({"a":{"b":{"c":2}}})");
+    EXPECT_THAT(document.notes,
+                testing::ElementsAre("f.yaml:3: a.b: the key appears twice, so its value in line 2 is dropped"));
+    EXPECT_EQ(document.locate(Error{"bad", "a.b.c"}), "f.yaml:4: a.b.c: bad");
+  }
+  EXPECT_EQ(parse_documents("kind: List\nitems: [{a: 1, a: 2}]", "f.yaml").value().at(0).notes.size(), 1U);
+}
+
+TEST(Documents, JsonKeepsItsLinesAndIsTypedAsYamlIs) {
+  const std::string text = "\n{\"a\": 2.0,\n\"b\": [1\n,\n\"on\", -3, 1e3],\n\"<<\": null}\n\n[true]";
+  EXPECT_EQ(yaml_values(text).dump(), R"([{"<<":null,"a":2,"b":[1,"on",-3,1000]},[true]])");
+  const auto documents = parse_documents("\uFEFF" + text, "f.json").value();
+  EXPECT_EQ(documents.at(0).lines.at("b[0]"), 3);
+  EXPECT_EQ(documents.at(0).lines.at("b[1]"), 5);
+  EXPECT_EQ(documents.at(1).lines.at(""), 8);
+  EXPECT_EQ(yaml_values(R"(["\ud83d\ude00"])").dump(), R"([["😀"]])");
+  EXPECT_EQ(yaml_values("{\"a\": 1}\n---\nb: 2\n").dump(), R"([{"a":1},{"b":2}])");
+}
+
+TEST(Documents, NoEscapeCharacterOfAFileReachesAMessage) {
+  const Document document = parse_documents("a: 1", "f.yaml").value().at(0);
+  EXPECT_EQ(document.locate(Error{"not \x1b[2J", "a.\x1b]0;x\a\xC2\x9Bm"}), "f.yaml:1: a. ]0;x   m: not  [2J");
+}
+
 TEST(Documents, MistakesAreNamedWithTheirLine) {
-  EXPECT_EQ(yaml_error("a:\n  b: 1\n  b: 2\n"), "f.yaml:3: a.b: the key appears twice");
   EXPECT_THAT(yaml_error("a: 1\nb: \"open\nc: \"2\"\n"), StartsWith("f.yaml:3: "));
-  EXPECT_THAT(yaml_error("{\n\"a\": \"\\ud83d\\ude00\"}"), StartsWith("f.yaml:2: invalid unicode"));
+  EXPECT_THAT(yaml_error("{\na: \"\\ud83d\\ude00\"}"), StartsWith("f.yaml:2: invalid unicode"));
   EXPECT_THAT(yaml_error("a: 1\nb: {{ .Values.b }}\n"), StartsWith("f.yaml:2: a key must be text"));
   EXPECT_THAT(yaml_error("a: 1\nb: caf\xE9\n"), StartsWith("f.yaml:2: the text is not UTF-8"));
   EXPECT_THAT(yaml_error("a: &a [*a]\n"), HasSubstr("contains it"));
@@ -133,7 +160,11 @@ TEST(Documents, InputPastTheLimitsIsRefused) {
   EXPECT_EQ(yaml_error(std::string(100, '[') + std::string(100, ']')), "no error");
   EXPECT_THAT(yaml_error(std::string(101, '[') + std::string(101, ']')), HasSubstr("100 levels"));
   EXPECT_THAT(yaml_error(std::string(100'000, '[')), HasSubstr("100 levels"));
-  EXPECT_THAT(yaml_error(std::string(max_file_bytes, '[')), HasSubstr("1000000 opening brackets"));
+  EXPECT_THAT(yaml_error(std::string(max_file_bytes, '[')), HasSubstr("100 levels"));
+  std::string wide = "[";
+  while (wide.size() < 2'200'000) wide += "1,";
+  EXPECT_THAT(yaml_error(wide + "1]"), HasSubstr("too many values"));
+  EXPECT_THAT(yaml_error("# not JSON\n" + wide + "1]"), HasSubstr("350000 punctuation marks"));
   std::string bomb = "a0: &a0 " + std::string(100'000, 'x') + "\n";
   std::string tower = "a0: &a0 x\n";
   for (int level = 1; level < 120; ++level) {

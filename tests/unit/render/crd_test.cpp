@@ -1,5 +1,6 @@
 // Ties the CRDs to the code: a field that they accept must do something.
 
+#include "rules/driver/render/fields.hpp"
 #include "tests/unit/render/samples.hpp"
 
 namespace gpufleet::rules::samples {
@@ -82,10 +83,24 @@ TEST(Crds, OnlyOtherOperandsFieldsOfAClusterPolicyHaveNoEffect) {
   const Json sample = full_policy(R"({driver: {enabled: true, kernelModuleType: auto},
       operator: {use_ocp_driver_toolkit: true}, sandboxWorkloads: {enabled: true},
       vgpuManager: {enabled: true, repository: r, image: i, version: v}})");
-  EXPECT_THAT(
-      fields_without_effect("clusterpolicies.yaml", sample),
-      testing::ElementsAre(".daemonsets.rollingUpdate.maxUnavailable", ".daemonsets.updateStrategy",
-                           ".hostPaths.driverInstallDir", ".hostPaths.kubeletRootDir", ".operator.runtimeClass"));
+  auto idle = fields_without_effect("clusterpolicies.yaml", sample);
+  // The fields that the controller takes unread belong to other operands.
+  std::erase_if(idle, [](std::string path) {
+    std::replace(path.begin(), path.end(), '.', '/');
+    const Json& fields = rendering::cluster_policy_fields();
+    const Json::json_pointer field(path);
+    return (fields.contains(field) && fields[field] == "any") ||
+           (fields.contains(field.parent_pointer()) && fields[field.parent_pointer()] == "any");
+  });
+  EXPECT_THAT(idle, testing::ElementsAre(".hostPaths.driverInstallDir", ".hostPaths.kubeletRootDir"));
+}
+
+TEST(Crds, AClusterPolicyListsEverySectionThatTheControllerKnows) {
+  const Json spec = at(load("deploy/helm/gpufleet/crds/clusterpolicies.yaml")["spec"]["versions"][0],
+                       {"schema", "openAPIV3Schema", "properties", "spec"});
+  EXPECT_FALSE(spec.contains("x-kubernetes-preserve-unknown-fields"));
+  for (const auto& section : rendering::cluster_policy_fields().items())
+    EXPECT_TRUE(spec["properties"].contains(section.key())) << section.key();
 }
 
 }  // namespace

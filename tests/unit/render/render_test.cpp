@@ -122,9 +122,17 @@ TEST(Render, TheUserCannotChangeWhatADaemonSetSelects) {
     EXPECT_EQ(pod_labels["team"], "ml");
     EXPECT_EQ(read(body).warnings.size(), 2U);
     Json selector{{label::deploy_driver, "true"}, {label::pool, name}};
-    if (body["kind"] == "NVIDIADriver") selector[label::owner] = "training";
+    if (body["kind"] == "NVIDIADriver") selector[label::owner] = selector[label::upstream_owner] = "training";
     EXPECT_EQ(pod_of(pool)["nodeSelector"], selector);
   }
+}
+
+TEST(Render, TheDefaultTolerationIsThereOnceThoughTheSpecNamesIt) {
+  const Rendered plain = rendered(plain_driver("{}"));
+  const Rendered named =
+      rendered(plain_driver("{tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]}"));
+  EXPECT_EQ(pod_of(named)["tolerations"], pod_of(plain)["tolerations"]);
+  EXPECT_NE(named.inputs, plain.inputs) << "stored DaemonSets have the fingerprint of both tolerations";
 }
 
 TEST(Render, TheModesDifferInArgumentsTolerationsAndProbeDefaults) {

@@ -43,6 +43,25 @@ TEST(Manifest, ReplacesTheSpecOfAnObjectOfHelmOrOfServerSideApply) {
   }
 }
 
+TEST(Manifest, KeepsTheLabelsThatHelmFluxOrAPersonAddedToAnAppliedObject) {
+  Json live = live_driver();
+  const Json kept{{"app.kubernetes.io/managed-by", "Helm"}, {"helm.toolkit.fluxcd.io/name", "gpu"}, {"by-hand", "1"}};
+  live["metadata"]["labels"].update(kept);
+  live["metadata"]["managedFields"] = Json::parse(R"([
+      {"manager": "helm", "operation": "Update", "fieldsV1": {"f:metadata": {"f:labels": {"f:mine": {}}}}},
+      {"manager": "kubectl-label", "operation": "Update", "fieldsV1": {"f:metadata": {"f:labels": {"f:by-hand": {}}}}}])");
+  EXPECT_EQ(apply_spec(R"({"version": "1"})", live).value()->body["metadata"]["labels"], kept);
+}
+
+TEST(Manifest, TheChartsClusterPolicyKeepsTheOtherOperandsSections) {
+  const Json live = Json::parse(R"({"metadata": {"labels": {"app.kubernetes.io/managed-by": "Helm"}},
+      "spec": {"toolkit": {"enabled": false}, "mig": {"strategy": "mixed"}, "daemonsets": {"priorityClassName": "a"}}})");
+  const Json manifest = Json::parse(R"({"kind": "ClusterPolicy", "spec": {"toolkit": {}, "daemonsets": {}},
+      "metadata": {"name": "p", "labels": {"app.kubernetes.io/name": "gpufleet"}}})");
+  EXPECT_EQ(apply_manifest(rules::cluster_policies, manifest, live, {}).value()->body["spec"],
+            Json::parse(R"({"toolkit": {"enabled": false}, "mig": {"strategy": "mixed"}, "daemonsets": {}})"));
+}
+
 TEST(Manifest, RemovesNothingFromAnObjectThatWasMerelyCreated) {
   Json expected = live_driver()["spec"];
   expected["version"] = "2";

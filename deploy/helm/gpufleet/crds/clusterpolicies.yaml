@@ -2,6 +2,9 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: clusterpolicies.nvidia.com
+  annotations:
+    # Deleting it removes the driver from every node at once.
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   group: nvidia.com
   scope: Cluster
@@ -30,9 +33,10 @@ spec:
             kind: {type: string}
             metadata: {type: object}
             spec:
+              # Each section is listed. If the spec kept unknown fields, server-side apply would take a misspelt one at
+              # any depth below it, and then drop it.
               description: Sections for other operands are kept but not used.
               type: object
-              x-kubernetes-preserve-unknown-fields: true
               properties:
                 driver:
                   description: The driver of every GPU node.
@@ -58,6 +62,7 @@ spec:
                         properties:
                           name: {type: string}
                           value: {type: string}
+                          valueFrom: {description: Has no effect., x-kubernetes-preserve-unknown-fields: true}
                     args: {description: Arguments for the installer., type: array, items: {type: string}}
                     hostNetwork: {description: Use the node's network., type: boolean}
                     kernelModuleConfig:
@@ -107,6 +112,7 @@ spec:
                             properties:
                               name: {type: string}
                               value: {type: string}
+                              valueFrom: {description: Has no effect., x-kubernetes-preserve-unknown-fields: true}
                     rdma:
                       description: GPUDirect RDMA.
                       type: object
@@ -118,6 +124,7 @@ spec:
                       type: object
                       properties:
                         configMapName: {description: Name of the ConfigMap., type: string}
+                        destinationDir: {description: Has no effect., x-kubernetes-preserve-unknown-fields: true}
                     certConfig:
                       description: "CA certificates, one file a key."
                       type: object
@@ -216,6 +223,15 @@ spec:
                       type: object
                       properties:
                         config: {description: Name of the ConfigMap., type: string}
+                    # Older releases of the GPU Operator had these, as they had valueFrom and destinationDir.
+                    affinity: {description: Has no effect., x-kubernetes-preserve-unknown-fields: true}
+                    nodeSelector: {description: Has no effect., x-kubernetes-preserve-unknown-fields: true}
+                    podSecurityContext: {description: Has no effect., x-kubernetes-preserve-unknown-fields: true}
+                    priorityClassName: {description: Has no effect., x-kubernetes-preserve-unknown-fields: true}
+                    rollingUpdate: {description: Has no effect., x-kubernetes-preserve-unknown-fields: true}
+                    securityContext: {description: Has no effect., x-kubernetes-preserve-unknown-fields: true}
+                    tolerations: {description: Has no effect., x-kubernetes-preserve-unknown-fields: true}
+                    use_ocp_driver_toolkit: {description: Has no effect., x-kubernetes-preserve-unknown-fields: true}
                 daemonsets:
                   description: Settings of this policy's driver pods.
                   type: object
@@ -317,6 +333,7 @@ spec:
                         properties:
                           name: {type: string}
                           value: {type: string}
+                          valueFrom: {description: Has no effect., x-kubernetes-preserve-unknown-fields: true}
                     args: {description: Arguments for the installer., type: array, items: {type: string}}
                 gdrcopy:
                   description: The GDRCopy sidecar.
@@ -383,6 +400,7 @@ spec:
                         properties:
                           name: {type: string}
                           value: {type: string}
+                          valueFrom: {description: Has no effect., x-kubernetes-preserve-unknown-fields: true}
                     args: {description: Arguments for the installer., type: array, items: {type: string}}
                     hostNetwork: {description: Use the node's network., type: boolean}
                     kernelModuleConfig:
@@ -424,15 +442,44 @@ spec:
                             properties:
                               name: {type: string}
                               value: {type: string}
+                              valueFrom: {description: Has no effect., x-kubernetes-preserve-unknown-fields: true}
                 operator:
-                  description: Other fields are kept but not used.
+                  description: Settings that all operands share.
                   type: object
-                  x-kubernetes-preserve-unknown-fields: true
                   properties:
                     use_ocp_driver_toolkit:
                       description: Build with OpenShift's Driver Toolkit. By default true.
                       type: boolean
                     runtimeClass: {description: For other operands., type: string, default: nvidia}
+                    annotations: {description: For other operands., x-kubernetes-preserve-unknown-fields: true}
+                    defaultGPUMode: {description: For other operands., x-kubernetes-preserve-unknown-fields: true}
+                    defaultRuntime: {description: For other operands., x-kubernetes-preserve-unknown-fields: true}
+                    initContainer: {description: For other operands., x-kubernetes-preserve-unknown-fields: true}
+                    labels: {description: For other operands., x-kubernetes-preserve-unknown-fields: true}
+                    metrics: {description: For other operands., x-kubernetes-preserve-unknown-fields: true}
+                    validator: {description: For other operands., x-kubernetes-preserve-unknown-fields: true}
+                psa:
+                  description: Pod Security Admission.
+                  type: object
+                  properties:
+                    enabled: {description: Label the controller's namespace to admit privileged pods., type: boolean}
+                ccManager: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                cdi: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                dcgm: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                dcgmExporter: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                devicePlugin: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                gfd: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                kataManager: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                kataSandboxDevicePlugin: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                mig: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                migManager: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                nodeStatusExporter: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                psp: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                sandboxDevicePlugin: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                toolkit: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                validator: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                vfioManager: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                vgpuDeviceManager: {type: object, x-kubernetes-preserve-unknown-fields: true}
             status:
               type: object
               properties:

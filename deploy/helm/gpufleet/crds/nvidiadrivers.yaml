@@ -2,6 +2,9 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: nvidiadrivers.nvidia.com
+  annotations:
+    # Deleting it removes the driver from every node at once.
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   group: nvidia.com
   scope: Cluster

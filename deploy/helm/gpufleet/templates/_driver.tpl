@@ -25,8 +25,10 @@
 {{- $_ := set $spec "manager" (include "gpufleet.container" .manager | fromYaml) -}}
 {{- with .upgradePolicy -}}
   {{- $policy := pick . "autoUpgrade" "maxParallelUpgrades" "maxUnavailable" "waitForCompletion" "drain" -}}
-  {{- if regexMatch "^[0-9]+$" (toString .maxUnavailable) }}{{ $_ := set $policy "maxUnavailable" (atoi (toString .maxUnavailable)) }}{{ end -}}
-  {{- $_ := set $spec "upgradePolicy" (set $policy "podDeletion" .gpuPodDeletion) -}}
+  {{- /* podDeletion is the field's own name, and so the one that messages give. */ -}}
+  {{- $deletion := deepCopy (.gpuPodDeletion | default dict) -}}
+  {{- range $key, $value := .podDeletion }}{{ $_ := set $deletion $key $value }}{{ end -}}
+  {{- $_ := set $spec "upgradePolicy" (set $policy "podDeletion" $deletion) -}}
 {{- end -}}
 {{ toYaml $spec }}
 {{- end }}

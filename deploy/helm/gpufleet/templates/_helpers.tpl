@@ -13,6 +13,19 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 
+{{/* The annotations by which Helm, Flux and Argo CD leave an object alone when they would delete it. */}}
+{{- define "gpufleet.keep" -}}
+helm.sh/resource-policy: keep
+argocd.argoproj.io/sync-options: Prune=false,Delete=false
+{{- end }}
+
+{{/* The cluster's ClusterPolicy, as YAML for fromYaml. Empty if there is none, and under `helm template`. */}}
+{{- define "gpufleet.livePolicy" -}}
+{{- if .Capabilities.APIVersions.Has "nvidia.com/v1/ClusterPolicy" -}}
+{{ lookup "nvidia.com/v1" "ClusterPolicy" "" "cluster-policy" | toYaml }}
+{{- end -}}
+{{- end }}
+
 {{/* Takes (list repository tag-or-digest). */}}
 {{- define "gpufleet.image" -}}
 {{- $tag := toString (last .) -}}

@@ -1,9 +1,11 @@
+{{- include "gpufleet.unquote" .Values }}
 {{- if and .Values.clusterPolicy.deployCR (not .Values.useExistingResources) }}
 {{- $values := .Values }}
 {{- $driver := dict }}
 {{- if not $values.driver.nvidiaDriverCRD.enabled }}
   {{- $driver = include "gpufleet.driver" $values.driver | fromYaml }}
-  {{- range $key, $value := pick $values.driver "repoConfig" "licensingConfig" "virtualTopology" }}
+  {{- $_ := set $driver "repoConfig" (dict "configMapName" ($values.driver.repoConfig).configMapName) }}
+  {{- range $key, $value := pick $values.driver "licensingConfig" "virtualTopology" }}
     {{- $_ := set $driver $key $value }}
   {{- end }}
 {{- end }}
@@ -21,22 +23,27 @@
 {{- range $sidecar := list "gds" "gdrcopy" }}
   {{- $_ := set $spec $sidecar (include "gpufleet.container" (get $values $sidecar) | fromYaml) }}
 {{- end }}
+
+{{- /*
+gpufleet runs no other operand, but the GPU Operator would delete those whose sections were changed or dropped here, if
+it were put back in charge. So they stay as the cluster has them. Its CRD demands that six of them exist.
+*/}}
+{{- $live := (include "gpufleet.livePolicy" . | fromYaml).spec | default dict }}
+{{- $others := omit $live "driver" "vgpuManager" "hostPaths" "sandboxWorkloads" "psa" "gds" "gdrcopy" "daemonsets" }}
+{{- range list "dcgm" "dcgmExporter" "devicePlugin" "gfd" "nodeStatusExporter" "toolkit" "operator" }}
+  {{- $_ := set $others . (get $others . | default dict) }}
+{{- end }}
+{{- $_ := set $others.operator "use_ocp_driver_toolkit" ($values.operator.use_ocp_driver_toolkit | default false) }}
 apiVersion: nvidia.com/v1
 kind: ClusterPolicy
 metadata:
   name: cluster-policy
   labels: {{- include "gpufleet.labels" . | nindent 4 }}
   {{- if $values.keepDrivers }}
-  annotations:
-    helm.sh/resource-policy: keep
+  annotations: {{- include "gpufleet.keep" . | nindent 4 }}
   {{- end }}
 spec:
   {{- include "gpufleet.compact" $spec | nindent 2 }}
   daemonsets: {{- include "gpufleet.pods" $values.daemonsets | nindent 4 }}
-  operator:
-    use_ocp_driver_toolkit: {{ $values.operator.use_ocp_driver_toolkit | default false }}
-  # gpufleet runs none of these. The GPU Operator's CRD demands the sections.
-  {{- range list "dcgm" "dcgmExporter" "devicePlugin" "gfd" "nodeStatusExporter" "toolkit" }}
-  {{ . }}: {enabled: false}
-  {{- end }}
+  {{- toYaml $others | nindent 2 }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- include "gpufleet.unquote" .Values }}
 {{- $driver := .Values.driver }}
 {{- if and $driver.enabled $driver.nvidiaDriverCRD.enabled $driver.nvidiaDriverCRD.deployDefaultCR (not .Values.useExistingResources) }}
 {{- $spec := include "gpufleet.driver" $driver | fromYaml }}
@@ -22,8 +23,7 @@ metadata:
     {{- include "gpufleet.labels" . | nindent 4 }}
     nvidia.com/gpu-operator.default-driver: "true"
   {{- if .Values.keepDrivers }}
-  annotations:
-    helm.sh/resource-policy: keep
+  annotations: {{- include "gpufleet.keep" . | nindent 4 }}
   {{- end }}
 spec:
   {{- include "gpufleet.compact" $spec | nindent 2 }}
@@ -32,5 +32,8 @@ spec:
   {{- end }}
   {{- with $driver.nvidiaDriverCRD.nodeSelector }}
   nodeSelector: {{- include "gpufleet.strings" . | nindent 4 }}
+  {{- else }}
+  # The GPU Operator knows this field and not the label. It cannot go with a nodeSelector.
+  default: true
   {{- end }}
 {{- end }}
