@@ -2,7 +2,7 @@
 
 #include "actors/shell.hpp"
 #include "kube/api/writer.hpp"
-#include "rules/applier/apply_step.hpp"
+#include "rules/applier/set_register.hpp"
 
 namespace gpufleet::actors {
 namespace {
@@ -14,7 +14,10 @@ class ApplierLogic {
       : context_(std::move(context)), executor_(self.executor()), step_(executor_, [this] { take_step(); }) {}
 
   void on(Apply message) {
-    sets_[message.name] = std::move(message.set);
+    if (message.set.prune) {
+      for (const auto& [key, item] : items_) sets_.touch(key);
+    }
+    sets_.put(message.name, std::move(message.set));
     observers_[message.name] = {std::move(message.observer), {}};
     step_.request();
   }
@@ -29,6 +32,7 @@ class ApplierLogic {
     for (const rules::Update& update : message.updates) {
       const auto& object = std::get<rules::ObjectPtr>(update.object);
       Item& item = item_for({object->kind, object->name});
+      sets_.touch({object->kind, object->name});
       item.watched = !update.gone;
       if (!update.gone) item.writer.observe(object);
       if (update.gone && item.writer.latest() && item.writer.latest()->uid == object->uid) item.writer.forget();
@@ -41,8 +45,11 @@ class ApplierLogic {
     fresh_kinds_.insert(message.kind);
     // An object that was made and deleted while its watch was down is never reported, so an answer is no proof of it.
     for (auto& [key, item] : items_) {
-      if (key.first == message.kind && !item.watched) item.writer.forget();
+      if (key.first != message.kind) continue;
+      if (!item.watched) item.writer.forget();
+      sets_.touch(key);
     }
+    sets_.touch_all_sets();
     step_.request();
   }
 
@@ -54,9 +61,9 @@ class ApplierLogic {
     rules::ApplyOutcome told;
   };
   struct Item {
-    Item(ApplierLogic& applier, const kube::Resource& kind)
+    Item(ApplierLogic& applier, const rules::ObjectKey& key)
         : writer(applier.context_->transport, *applier.context_->gateway, applier.executor_,
-                 {.decode = decoder_of(kind), .changed = [&applier] { applier.step_.request(); }}) {}
+                 {.decode = decoder_of(key.first), .changed = [&applier, key] { applier.revisit(key); }}) {}
 
     kube::Writer<rules::Object> writer;
     bool watched = false;  // the watch has shown it
@@ -65,30 +72,41 @@ class ApplierLogic {
     rules::ObjectPtr stored;
   };
 
-  Item& item_for(const rules::ObjectKey& key) { return items_.try_emplace(key, *this, key.first).first->second; }
+  Item& item_for(const rules::ObjectKey& key) { return items_.try_emplace(key, *this, key).first->second; }
   std::string path_of(const rules::ObjectKey& key) const {
     return key.first.path(context_->operator_namespace, key.second);
   }
 
+  void revisit(const rules::ObjectKey& key) {
+    sets_.touch(key);
+    step_.request();
+  }
+
   void take_step() {
+    const rules::SetRegister::Due due = sets_.take_due();
     std::map<rules::ObjectKey, rules::AppliedObject> objects;
-    for (const auto& [key, item] : items_) {
+    for (const rules::ObjectKey& key : due.objects) {
+      const auto found = items_.find(key);
+      if (found == items_.end()) continue;
+      const Item& item = found->second;
       objects[key] = {item.writer.latest(), item.writer.busy(), item.writer.backing_off(),
                       item.refusal,         item.sent,          item.stored};
     }
-    const rules::ApplyStep step = rules::next_apply_step(sets_, objects, fresh_kinds_);
-    for (const rules::ObjectKey& key : step.in_place) items_.at(key).refusal.clear();
+    const rules::ApplyStep step = rules::next_apply_step(due.sets, objects, fresh_kinds_);
+    for (const rules::ObjectKey& key : step.in_place) {
+      if (!std::exchange(items_.at(key).refusal, {}).empty()) revisit(key);  // for the other sets that hold it
+    }
     for (const auto& [key, manifest] : step.apply) apply(key, manifest);
     for (const rules::ObjectPtr& object : step.prune) prune(*object);
     for (const auto& [name, outcome] : step.outcomes) {
       Observer& observer = observers_.at(name);
       if (outcome.state == rules::ApplyOutcome::State::pending || outcome == observer.told) continue;
       observer.told = outcome;
-      tell(observer.actor, Applied{sets_.at(name).objects, outcome});
+      tell(observer.actor, Applied{due.sets.at(name).objects, outcome});
     }
-    std::erase_if(items_, [&](const auto& entry) {
-      return !entry.second.writer.latest() && !entry.second.writer.busy() && !step.wanted.contains(entry.first);
-    });
+    for (const auto& [key, object] : objects) {
+      if (!object.live && !object.writing && !step.wanted.contains(key)) items_.erase(key);
+    }
   }
 
   void apply(const rules::ObjectKey& key, const std::shared_ptr<const Json>& manifest) {
@@ -129,7 +147,7 @@ class ApplierLogic {
 
   ContextPtr context_;
   kube::ExecutorPtr executor_;
-  std::map<std::string, rules::ManagedSet> sets_;
+  rules::SetRegister sets_;
   std::map<std::string, Observer> observers_;  // by set
   std::map<rules::ObjectKey, Item> items_;
   std::set<kube::Resource> fresh_kinds_;

@@ -57,8 +57,9 @@ void PolicyLinks::announce(const rules::Object& policy, const rules::Event& even
   context_->emit(policy.kind, policy.name, policy.uid, event);
 }
 
-void PolicyLinks::publish_statuses(WallTime now) {
+void PolicyLinks::publish_statuses(WallTime now, const std::function<bool(const std::string& policy)>& is_due) {
   for (auto& [uid, link] : links_) {
+    if (!is_due(link.policy->name)) continue;
     auto status = group_.status(link.policy->name, now);
     if (!status || *status == link.published) continue;
     link.published = std::move(*status);

@@ -21,7 +21,7 @@ class PolicyLinks {
   void set_policies(const std::vector<rules::ObjectPtr>& policies, const UpgradeActor& upgrader);
   void status_stored(const rules::Object& policy);
   void announce(const rules::Object& policy, const rules::Event& event) const;
-  void publish_statuses(WallTime now);
+  void publish_statuses(WallTime now, const std::function<bool(const std::string& policy)>& is_due);
 
  private:
   struct Link {

@@ -108,7 +108,9 @@ class UpgradeLogic {
       deadline_.set(wake_ ? std::optional(context_->now() + (*wake_ - now)) : std::nullopt);
     }
 
-    if (publish == Publish::everything || decisions.store_now) policies_.publish_statuses(now);
+    policies_.publish_statuses(now, [&](const std::string& policy) {
+      return publish == Publish::everything || decisions.to_store.contains(policy);
+    });
     if (publish == Publish::everything) {
       for (const auto& entry : links_) with_news_.insert(entry.first);
     } else if (!policies_.empty() && !publication_.is_set()) {

@@ -77,16 +77,16 @@ class Line {
 
 }  // namespace
 
-Admission admit(const Drivers& drivers, const Gates& gates, const Moment& moment) {
+Admission admit(const std::vector<const DriverState*>& drivers, const Gates& gates, const Moment& moment) {
   Selection chosen;
   std::vector<Line> lines;
   lines.reserve(drivers.size());
   // The driver with the fewest slots has the next turn, so that one cannot take all of a shared budget.
   std::set<std::pair<std::int64_t, std::size_t>> turns;
-  for (const auto& [id, driver] : drivers) {
-    const Line& line = lines.emplace_back(driver, gates, chosen, moment);
-    if (driver.candidates.queue().size() > 0 && line.rollout_is_open())
-      turns.emplace(chosen.slots_used(driver), lines.size() - 1);
+  for (const DriverState* driver : drivers) {
+    const Line& line = lines.emplace_back(*driver, gates, chosen, moment);
+    if (driver->candidates.queue().size() > 0 && line.rollout_is_open())
+      turns.emplace(chosen.slots_used(*driver), lines.size() - 1);
   }
 
   Admission admission;

@@ -20,7 +20,7 @@ struct Admission {
 
 /// The one place that decides which nodes start. A node starts only if every gate of every policy that covers its
 /// driver is open. It changes nothing: the caller counts the nodes as granted.
-Admission admit(const Drivers& drivers, const Gates& gates, const Moment& moment);
+Admission admit(const std::vector<const DriverState*>& drivers, const Gates& gates, const Moment& moment);
 
 /// Those answers that hold a whole rollout, and that people are told of.
 std::vector<rollout::Hold> rollout_holds(const Answers& answers);

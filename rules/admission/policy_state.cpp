@@ -6,6 +6,7 @@ namespace gpufleet::rules::admission {
 
 void PolicyUsage::count(const rollout::Policy& policy, const UpgradeBudget::Entry& entry, int sign) {
   const Node& node = *entry.report.node;
+  if (entry.report.member) nodes += sign;
   if (policy.max_unavailable && entry.unavailable()) add_to_count(unavailable, node.uid, sign);
   if (policy.max_unavailable && entry.uses_slot()) add_to_count(in_flight, node.uid, sign);
   if (policy.topology && entry.uses_slot())

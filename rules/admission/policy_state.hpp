@@ -13,6 +13,7 @@ namespace gpufleet::rules::admission {
 struct DriverRollout {
   rollout::RolloutProgress progress;
   rollout::RolloutProgress stored;  // as the policy's status has it
+  rollout::RolloutProgress asked;   // as it was when its status was last asked to be stored
   bool caught_up = false;           // with what happened between that status and this leader's start
   bool roll_back_asked = false;
 };
@@ -23,6 +24,7 @@ struct PolicyUsage {
   std::unordered_map<std::string, std::int64_t> unavailable;
   std::unordered_map<std::string, std::int64_t> in_flight;
   ActiveDomains domains;
+  std::int64_t nodes = 0;  // that belong to those drivers
 
   void count(const rollout::Policy& policy, const UpgradeBudget::Entry& entry, int sign);
 };
@@ -43,6 +45,7 @@ struct PolicyState {
   PolicyUsage usage;
   std::int64_t stored_generation = 0;
   std::int64_t announced_generation = 0;
+  bool has_milestone = false;  // that its status lacks, and that no decision has named yet
 
   // Brought up to date before each admission.
   bool complete = false;  // every node of its drivers has reported

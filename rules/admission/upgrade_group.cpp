@@ -28,11 +28,34 @@ Queue::Domains domains_of(const DriverState& driver, const Node& node) {
   return domains;
 }
 
+bool is_idle(const rollout::RolloutProgress& progress) {
+  return progress.stage == 0 && progress.halted_at == 0 && !progress.roll_back;
+}
+
 bool milestones_are_stored(const DriverRollout& state) {
+  // A new leader finds a new driver or spec by itself.
+  if (is_idle(state.progress) && is_idle(state.stored)) return state.progress.round == state.stored.round;
   const auto milestones = [](const rollout::RolloutProgress& it) {
     return std::tie(it.spec_hash, it.round, it.stage, it.stage_ended, it.halted_at, it.roll_back);
   };
   return milestones(state.progress) == milestones(state.stored);
+}
+
+/// Whether only news of the driver can give a decision something to do for it.
+bool is_at_rest(const DriverState& driver) {
+  const UpgradeBudget& budget = driver.budget;
+  if (!budget.complete() || budget.remaining() > 0 || budget.counts().waiting > 0) return false;
+  return std::all_of(driver.policies.begin(), driver.policies.end(), [&](const PolicyState* under) {
+    const DriverRollout& state = under->rollouts.at(driver.view().id);
+    return is_idle(state.progress) && milestones_are_stored(state);
+  });
+}
+
+void refresh(PolicyState& state, WallTime now) {
+  state.complete = true;
+  const auto& limit = state.policy.max_unavailable;
+  state.unavailable_allowed = limit ? std::optional(limit->of(state.usage.nodes)) : std::nullopt;
+  state.window.refresh(state.policy.windows, now);
 }
 
 void advance_rollout(PolicyState& under, const DriverState& driver, WallTime now, Decisions& decisions) {
@@ -48,8 +71,10 @@ void advance_rollout(PolicyState& under, const DriverState& driver, WallTime now
                 fmt::format("driver {}: returning to the last template that every node ran", inputs.driver.id)});
     }
   }
-  if (!milestones_are_stored(state) || !rollout::stage_size_is_stored(state.progress, state.stored, inputs))
+  if (!milestones_are_stored(state) || !rollout::stage_size_is_stored(state.progress, state.stored, inputs)) {
     decisions.store_now = true;
+    under.has_milestone |= std::exchange(state.asked, state.progress) != state.progress;
+  }
   wake_by(decisions, rollout::next_step_at(state.progress, inputs));
 }
 
@@ -66,31 +91,48 @@ UpgradeGroup::UpgradeGroup() {
 }
 
 void UpgradeGroup::apply(const GroupChange& change) {
-  bool regrouped = change.policies && set_policies(*change.policies);
-  for (const std::string& id : change.removed) regrouped |= drivers_.erase(id) > 0;
+  for (const std::string& id : change.removed) remove(id);
+  const bool regrouped = change.policies && set_policies(*change.policies);
   for (const auto& [view, expected] : change.drivers) {
     const auto [place, added] = drivers_.try_emplace(view->id);
     DriverState& driver = place->second;
     driver.budget.set_driver(view);
     driver.attempts.set_spec(view->spec_hash);
     for (const NodeEpoch& node : expected) driver.budget.expect(node);
-    regrouped |= added;
+    if (regrouped) continue;
+    if (added) cover(view->id, driver);
+    follow_spec(driver);
   }
   if (regrouped) recount();
-  for (auto& [name, under] : policies_) {
-    for (auto& [id, state] : under.rollouts) {
-      rollout::follow_spec(state.progress, drivers_.at(id).view());
-      state.roll_back_asked = state.roll_back_asked && state.progress.roll_back;
-    }
+}
+
+void UpgradeGroup::remove(const std::string& id) {
+  const auto removed = drivers_.extract(id);
+  if (!removed) return;
+  const DriverState& driver = removed.mapped();
+  for (PolicyState* state : driver.policies) {
+    for (const auto& [uid, entry] : driver.budget.entries()) state->usage.count(state->policy, entry, -1);
+    state->rollouts.erase(id);
+  }
+  active_.erase(id);
+}
+
+void UpgradeGroup::follow_spec(const DriverState& driver) {
+  active_.insert(driver.view().id);
+  for (PolicyState* under : driver.policies) {
+    if (under == &no_policy_) continue;
+    DriverRollout& state = under->rollouts.at(driver.view().id);
+    rollout::follow_spec(state.progress, driver.view());
+    state.roll_back_asked = state.roll_back_asked && state.progress.roll_back;
   }
 }
 
 /// Returns whether a policy has come or gone, or its spec has changed.
 bool UpgradeGroup::set_policies(const std::vector<ObjectPtr>& policies) {
+  std::set<std::pair<std::string_view, std::string_view>> present;
+  for (const ObjectPtr& object : policies) present.emplace(object->name, object->uid);
   const auto is_gone = [&](const auto& known) {
-    return std::none_of(policies.begin(), policies.end(), [&](const ObjectPtr& object) {
-      return object->name == known.first && object->uid == known.second.policy.source->uid;
-    });
+    return !present.contains({known.first, known.second.policy.source->uid});
   };
   bool changed = std::erase_if(policies_, is_gone) > 0;
   for (const ObjectPtr& object : policies) {
@@ -113,6 +155,7 @@ bool UpgradeGroup::set_policies(const std::vector<ObjectPtr>& policies) {
 /// Puts each driver under its policies, and counts and queues every node afresh.
 void UpgradeGroup::recount() {
   no_policy_.rollouts.clear();
+  no_policy_.usage = {};
   for (auto& named : policies_) {
     PolicyState& state = named.second;
     state.usage = {};
@@ -121,19 +164,26 @@ void UpgradeGroup::recount() {
     });
   }
   for (auto& [id, driver] : drivers_) {
-    driver.policies.clear();
-    for (auto& [name, state] : policies_) {
-      if (state.policy.covers(id)) driver.policies.push_back(&state);
-    }
-    if (driver.policies.empty()) driver.policies.push_back(&no_policy_);
-    for (PolicyState* state : driver.policies) state->rollouts.try_emplace(id);
-    driver.candidates.clear();
-    for (const auto& [uid, entry] : driver.budget.entries()) count(driver, entry, +1);
+    cover(id, driver);
+    follow_spec(driver);
   }
+}
+
+/// The driver's nodes must not be counted in any policy's usage yet.
+void UpgradeGroup::cover(const std::string& id, DriverState& driver) {
+  driver.policies.clear();
+  for (auto& [name, state] : policies_) {
+    if (state.policy.covers(id)) driver.policies.push_back(&state);
+  }
+  if (driver.policies.empty()) driver.policies.push_back(&no_policy_);
+  for (PolicyState* state : driver.policies) state->rollouts.try_emplace(id);
+  driver.candidates.clear();
+  for (const auto& [uid, entry] : driver.budget.entries()) count(driver, entry, +1);
 }
 
 template <class Edit>
 void UpgradeGroup::change_node(DriverState& driver, const std::string& uid, Edit edit) {
+  active_.insert(driver.view().id);
   if (const auto* before = driver.budget.find(uid)) count(driver, *before, -1);
   edit();
   if (const auto* after = driver.budget.find(uid)) count(driver, *after, +1);
@@ -188,9 +238,12 @@ void UpgradeGroup::forget(const std::string& id, const NodeEpoch& node) {
 void UpgradeGroup::set_stored(const std::string& policy, const rollout::PolicyStatus& status) {
   PolicyState& under = policies_.at(policy);
   under.stored_generation = status.observed_generation;
+  std::map<std::string_view, const rollout::RolloutProgress*> entries;
+  for (const auto& entry : status.drivers) entries.emplace(entry.name, &entry.progress);
   for (auto& [id, state] : under.rollouts) {
-    const auto* entry = status.driver(id);
-    state.stored = entry == nullptr ? rollout::RolloutProgress{} : entry->progress;
+    const auto entry = entries.find(id);
+    state.stored = entry == entries.end() ? rollout::RolloutProgress{} : *entry->second;
+    if (!milestones_are_stored(state) && drivers_.contains(id)) active_.insert(id);
   }
 }
 
@@ -209,7 +262,8 @@ void UpgradeGroup::set_workload(const WorkloadPtr& pod, bool gone) {
   pods[pod->uid] = pod;
   if (gone || pod->phase == Phase::finished) pods.erase(pod->uid);
   if (pods.empty()) workloads_.erase(pod->node);
-  for (auto& [id, driver] : drivers_) {
+  for (const std::string& id : active_) {
+    DriverState& driver = drivers_.at(id);
     const auto& waiting = driver.budget.queue();
     for (auto it = waiting.lower_bound({pod->node, ""}); it != waiting.end() && it->first == pod->node; ++it) {
       change_node(driver, it->second, [] {});
@@ -223,17 +277,10 @@ void UpgradeGroup::drop_workloads() {
   recount();
 }
 
-void UpgradeGroup::refresh(PolicyState& state, WallTime now) const {
-  state.complete = true;
-  std::int64_t nodes = 0;
-  for (const auto& entry : state.rollouts) {
-    const UpgradeBudget& budget = drivers_.at(entry.first).budget;
-    state.complete = state.complete && budget.complete();
-    nodes += budget.counts().total;
-  }
-  const auto& limit = state.policy.max_unavailable;
-  state.unavailable_allowed = limit ? std::optional(limit->of(nodes)) : std::nullopt;
-  state.window.refresh(state.policy.windows, now);
+std::vector<const DriverState*> UpgradeGroup::active_drivers() const {
+  std::vector<const DriverState*> active;
+  for (const std::string& id : active_) active.push_back(&drivers_.at(id));
+  return active;
 }
 
 Decisions UpgradeGroup::decide(WallTime now) {
@@ -244,17 +291,25 @@ Decisions UpgradeGroup::decide(WallTime now) {
     wake_by(decisions, state.window.changes);
     const rollout::Policy& policy = state.policy;
     const std::int64_t generation = policy.source->generation;
-    if (std::exchange(state.announced_generation, generation) != generation && policy.problem) {
+    const bool edited = std::exchange(state.announced_generation, generation) != generation;
+    if (edited && policy.problem) {
       decisions.events.push_back({policy.source, {true, "InvalidPolicy", abridge(policy.problem->message())}});
     }
     if (state.stored_generation != generation) decisions.store_now = true;
-    for (const auto& entry : state.rollouts) {
-      const DriverState& driver = drivers_.at(entry.first);
-      if (driver.budget.complete()) advance_rollout(state, driver, now, decisions);
+    state.has_milestone |= edited;
+  }
+  const std::vector<const DriverState*> active = active_drivers();
+  for (const DriverState* driver : active) {
+    for (PolicyState* state : driver->policies) {
+      state->complete = state->complete && driver->budget.complete();
+      if (state != &no_policy_ && driver->budget.complete()) advance_rollout(*state, *driver, now, decisions);
     }
   }
+  for (auto& [name, state] : policies_) {
+    if (state.complete && std::exchange(state.has_milestone, false)) decisions.to_store.insert(name);
+  }
 
-  admission_ = admit(drivers_, all_gates(), {now, watches_fresh_, workloads_fresh_});
+  admission_ = admit(active, all_gates(), {now, watches_fresh_, workloads_fresh_});
   for (const Admitted& admitted : admission_.nodes) {
     DriverState& driver = drivers_.at(admitted.driver);
     change_node(driver, admitted.node->uid, [&] { driver.budget.grant(admitted.node->uid); });
@@ -262,6 +317,7 @@ Decisions UpgradeGroup::decide(WallTime now) {
           "an admission stays within its driver's budget");
   }
   decisions.admitted = admission_.nodes;
+  std::erase_if(active_, [this](const std::string& id) { return is_at_rest(drivers_.at(id)); });
   return decisions;
 }
 

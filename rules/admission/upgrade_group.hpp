@@ -23,8 +23,9 @@ struct Decisions {
   std::vector<Admitted> admitted;
   std::vector<DriverViewPtr> roll_backs;
   std::vector<PolicyEvent> events;
-  bool store_now = false;        // some policy's status lacks what a new leader would need
-  std::optional<WallTime> wake;  // decide again then, even if nothing happens
+  bool store_now = false;          // some policy's status lacks what a new leader would need
+  std::set<std::string> to_store;  // those policies, each named once for what it lacks
+  std::optional<WallTime> wake;    // decide again then, even if nothing happens
 };
 
 /// Which pods the policies care about.
@@ -36,7 +37,7 @@ struct WorkloadFilter {
 
 /// Some drivers and the RolloutPolicies over them, as one upgrade actor keeps them. It is told what happens, keeps the
 /// counts that `admit` reads, and takes each rollout through its stages.
-/// Only a change of a policy's spec, or of the set of drivers, costs a pass over the nodes.
+/// Only a change of a policy's spec costs a pass over all nodes, and a driver with nothing to do costs nothing.
 class UpgradeGroup {
  public:
   UpgradeGroup();
@@ -62,6 +63,9 @@ class UpgradeGroup {
   Decisions decide(WallTime now);
 
   const Drivers& drivers() const { return drivers_; }
+  /// Those that the next decision looks at: they have had news, or have a rollout that is under way, halted or not
+  /// stored.
+  std::vector<const DriverState*> active_drivers() const;
   // These two are for just after `decide`.
   const Admission& last_admission() const { return admission_; }
   /// Unset while nodes have yet to report.
@@ -70,15 +74,18 @@ class UpgradeGroup {
  private:
   bool set_policies(const std::vector<ObjectPtr>& policies);
   void recount();
+  void cover(const std::string& id, DriverState& driver);
+  void remove(const std::string& id);
+  void follow_spec(const DriverState& driver);
   template <class Edit>
   void change_node(DriverState& driver, const std::string& uid, Edit edit);
   void count(DriverState& driver, const UpgradeBudget::Entry& entry, int sign);
   void add_candidate(DriverState& driver, const NodePtr& node);
-  void refresh(PolicyState& state, WallTime now) const;
 
   std::map<std::string, PolicyState> policies_;  // by name
   PolicyState no_policy_;
   Drivers drivers_;
+  std::set<std::string> active_;                         // ids
   std::unordered_map<std::string, NodePods> workloads_;  // by node name
   bool watches_fresh_ = false;
   bool workloads_fresh_ = false;

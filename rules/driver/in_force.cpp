@@ -1,7 +1,6 @@
 #include "rules/driver/in_force.hpp"
 
-#include <algorithm>
-
+#include "base/check.hpp"
 #include "base/fingerprint.hpp"
 #include "rules/driver/render/render.hpp"
 
@@ -35,11 +34,24 @@ DriverInForce put_in_force(Driver driver, const DriverInForce* before) {
   return {std::move(driver), std::move(spec_hash), can_claim, std::move(problem)};
 }
 
+DriversInForce::DriversInForce(std::initializer_list<DriverInForce> drivers) {
+  for (const DriverInForce& driver : drivers) add(driver);
+}
+
+DriverIndex DriversInForce::add(DriverInForce driver) {
+  check(by_id_.emplace(driver.driver.id, next_).second, "no two drivers in force have the same id");
+  entries_.emplace(next_, std::move(driver));
+  return next_++;
+}
+
+void DriversInForce::remove(DriverIndex index) {
+  by_id_.erase(entries_.at(index).driver.id);
+  entries_.erase(index);
+}
+
 std::optional<DriverIndex> find_driver(const DriversInForce& drivers, std::string_view id) {
-  const auto found = std::partition_point(drivers.begin(), drivers.end(),
-                                          [&](const DriverInForce& entry) { return entry.driver.id < id; });
-  if (found == drivers.end() || found->driver.id != id) return std::nullopt;
-  return static_cast<DriverIndex>(found - drivers.begin());
+  const auto found = drivers.by_id().find(id);
+  return found != drivers.by_id().end() ? std::optional(found->second) : std::nullopt;
 }
 
 std::optional<DriverIndex> find_driver(const DriversInForce& drivers, std::string_view id, std::string_view uid) {

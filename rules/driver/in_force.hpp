@@ -16,8 +16,27 @@ struct DriverInForce {
   std::string problem;    // the first thing that is wrong with its spec
 };
 
-/// Ordered by id: every NVIDIADriver, or the ClusterPolicy's driver alone, or none. A DriverIndex is a place in it.
-using DriversInForce = std::vector<DriverInForce>;
+/// Every NVIDIADriver, or the ClusterPolicy's driver alone, or none.
+class DriversInForce {
+ public:
+  DriversInForce() = default;
+  DriversInForce(std::initializer_list<DriverInForce> drivers);
+
+  DriverIndex add(DriverInForce driver);
+  void remove(DriverIndex index);
+
+  bool contains(DriverIndex index) const { return entries_.contains(index); }
+  DriverInForce& operator[](DriverIndex index) { return entries_.at(index); }
+  const DriverInForce& operator[](DriverIndex index) const { return entries_.at(index); }
+  const std::map<std::string, DriverIndex, std::less<>>& by_id() const { return by_id_; }
+
+ private:
+  std::unordered_map<DriverIndex, DriverInForce> entries_;
+  std::map<std::string, DriverIndex, std::less<>> by_id_;
+  DriverIndex next_ = 0;
+};
+
+using DriverViews = std::unordered_map<DriverIndex, DriverViewPtr>;
 
 /// `before` is the same driver as it was last read, or null.
 DriverInForce put_in_force(Driver driver, const DriverInForce* before);

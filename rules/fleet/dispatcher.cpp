@@ -4,35 +4,28 @@
 
 namespace gpufleet::rules {
 
-void Dispatcher::place_drivers(const std::vector<DriverViewPtr>& views, Dispatch& dispatch) {
-  auto before = std::exchange(placements_, {});
-  views_.clear();
-  for (const DriverViewPtr& view : views) {
-    views_[view->id] = view;
-    const std::string group = view->limits.covered ? covered_group : view->id;
-    const auto known = before.find(view->id);
-    if (known != before.end() && known->second.group == group) {
-      placements_.insert(before.extract(known));
-    } else {
-      placements_[view->id] = {group, ++last_number_};
-      dispatch.moved.insert(view->id);
-    }
+void Dispatcher::unplace(const std::string& driver, Dispatch& dispatch) {
+  views_.erase(driver);
+  if (const auto known = placements_.extract(driver)) dispatch.groups[known.mapped().group].removed.push_back(driver);
+  dispatch.moved.insert(driver);
+}
+
+void Dispatcher::place(const DriverViewPtr& view, Dispatch& dispatch) {
+  const std::string group = view->limits.covered ? covered_group : view->id;
+  if (const auto known = placements_.find(view->id); known == placements_.end() || known->second.group != group) {
+    unplace(view->id, dispatch);
+    placements_[view->id] = {group, ++last_number_};
   }
-  for (const auto& [id, placement] : before) {
-    dispatch.groups[placement.group].removed.push_back(id);
-    dispatch.moved.insert(id);
-  }
+  views_[view->id] = view;
 }
 
 Dispatch Dispatcher::dispatch(FleetChanges& changes, const Fleet& fleet, bool after_gap) {
   Dispatch dispatch;
   std::map<std::string, std::vector<NodeEpoch>> expected;  // by each driver that is to be told something
-  if (!changes.drivers.empty() || !changes.drivers_gone.empty()) {
-    const std::vector<DriverViewPtr> views = fleet.drivers();
-    for (const DriverViewPtr& view : views) {
-      if (views_[view->id] != view) expected.try_emplace(view->id);
-    }
-    place_drivers(views, dispatch);
+  for (const std::string& id : changes.views_gone) unplace(id, dispatch);
+  for (const DriverViewPtr& view : changes.views) {
+    place(view, dispatch);
+    expected.try_emplace(view->id);
   }
   if (changes.rollout_policies) dispatch.groups[covered_group].policies = fleet.rollout_policies();
   for (const NodePtr& node : changes.nodes_gone) former_drivers_.erase(node->uid);

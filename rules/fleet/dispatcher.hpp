@@ -41,7 +41,8 @@ class Dispatcher {
   const std::map<std::string, Placement>& placements() const { return placements_; }  // by driver
 
  private:
-  void place_drivers(const std::vector<DriverViewPtr>& views, Dispatch& dispatch);
+  void place(const DriverViewPtr& view, Dispatch& dispatch);
+  void unplace(const std::string& driver, Dispatch& dispatch);
 
   std::map<std::string, Placement> placements_;
   std::map<std::string, DriverViewPtr> views_;

@@ -9,19 +9,12 @@
 #include "rules/pools/pools.hpp"
 
 namespace gpufleet::rules {
-namespace {
 
-Nodes::Scope all_nodes_if(bool condition) {
-  return condition ? Nodes::Scope::all : Nodes::Scope::changed;
-}
-
-}  // namespace
-
-/// Runs the stages in order. What each returns says how much the later ones must do again.
+/// Runs the stages in order. What each returns says what the later ones must do again.
 class Fleet::Stages {
  public:
   Stages(std::string operator_namespace, std::string manager_image)
-      : pools_(std::move(operator_namespace), std::move(manager_image)) {}
+      : pools_(drivers_.in_force(), std::move(operator_namespace), std::move(manager_image)) {}
 
   void apply(const NodePtr& node, bool gone) { nodes_.apply(node, gone); }
   void apply(const PodPtr& pod, bool gone) {
@@ -38,27 +31,23 @@ class Fleet::Stages {
 
   FleetChanges resolve() {
     const Drivers::Changes read = drivers_.read();
-    if (read.in_force) pools_.set_drivers(drivers_.in_force());
+    pools_.follow_drivers(read.drivers);
     pools_.set_container_runtime(nodes_.container_runtime());
+    nodes_.revisit(read.drivers);
+    if (read.settings) nodes_.revisit_all();
 
-    const ConflictChange conflict = claim_nodes(read);
-    const Routed routed = route_nodes(/*all=*/read.in_force || conflict.freeze);
+    claim_nodes(read);
+    route_nodes();
+    Pools::Changes pools = update_pools();
 
-    const bool redo_pools = pools_.needs_update() || routed.counts.pool_usage || conflict.any;
-    Pools::Changes pool_changes = redo_pools ? update_pools() : Pools::Changes{};
-
-    const bool redo_views = redo_pools || read.rollout_policies;
-    const bool new_driver_views = redo_views && drivers_.update_views(summary_.conflict, pools_.by_driver());
-
-    const Nodes::Scope to_assign = all_nodes_if(routed.all || pool_changes.views || new_driver_views);
-    Nodes::Assigned assigned = nodes_.assign(to_assign, routing_inputs(), drivers_.views());
-
-    FleetChanges changes{.nodes = std::move(assigned.changed),
-                         .nodes_gone = std::move(assigned.gone),
-                         .pools = std::move(pool_changes.changed),
-                         .pools_gone = std::move(pool_changes.gone),
+    FleetChanges changes{.pools = std::move(pools.changed),
+                         .pools_gone = std::move(pools.gone),
                          .rollout_policies = read.rollout_policies};
-    if (redo_views || read.statuses || routed.counts.gpu_nodes) add_findings(changes);
+    update_drivers(read, pools.drivers, changes);
+    nodes_.revisit(pools.new_views);
+    Nodes::Assigned assigned = nodes_.assign(routing_inputs(), drivers_.views());
+    changes.nodes = std::move(assigned.changed);
+    changes.nodes_gone = std::move(assigned.gone);
     update_summary();
     return changes;
   }
@@ -66,63 +55,81 @@ class Fleet::Stages {
  private:
   friend class Fleet;
 
-  struct ConflictChange {
-    bool any = false;
-    bool freeze = false;
-  };
-  struct Routed {
-    bool all = false;
-    Nodes::Recount counts;
-  };
-
-  ConflictChange claim_nodes(const Drivers::Changes& read) {
+  void claim_nodes(const Drivers::Changes& read) {
+    const DriversInForce& in_force = drivers_.in_force();
     bool new_rules = false;
-    if (read.in_force) {
-      Claims now = drivers_.settings().mode == Mode::nvidia_driver ? Claims(drivers_.in_force()) : Claims();
-      new_rules = !now.same_rules(claims_);
-      if (new_rules) claims_ = std::move(now);
+    for (const auto& [index, id] : read.drivers) {
+      const bool claims = drivers_.settings().mode == Mode::nvidia_driver && in_force.contains(index);
+      new_rules |= claims_.set(index, claims ? &in_force[index] : nullptr);
     }
-    const bool new_claims = nodes_.classify(all_nodes_if(new_rules || read.settings), drivers_.settings(), claims_);
-    if (!new_rules && !new_claims) return {};
-
-    // The messages name a node, and so may change with every node event. Only the freeze concerns other nodes.
-    const OwnershipConflict before = std::exchange(summary_.conflict, claims_.conflict());
-    return {.any = before != summary_.conflict, .freeze = before.freeze != summary_.conflict.freeze};
+    if (new_rules) nodes_.revisit(claims_);
+    const bool new_claims = nodes_.classify(drivers_.settings(), claims_);
+    if (new_rules || new_claims) follow_conflict(std::exchange(summary_.conflict, claims_.conflict()));
   }
 
-  Routed route_nodes(bool all) {
-    const auto route = [this](Nodes::Scope scope) {
-      return nodes_.route(scope, routing_inputs(), [this](const PoolRequest& request) -> const PoolOffer& {
+  /// The messages name a node, and so may change with every node event. Only the freeze concerns other nodes.
+  void follow_conflict(const OwnershipConflict& before) {
+    const OwnershipConflict& now = summary_.conflict;
+    if (before == now) return;
+    if (before.freeze != now.freeze) {
+      nodes_.revisit_all();
+      pools_.revisit({.all = true});
+    }
+    std::vector<StringMap::value_type> differing;
+    std::set_symmetric_difference(before.involved.begin(), before.involved.end(), now.involved.begin(),
+                                  now.involved.end(), std::back_inserter(differing));
+    std::set<DriverIndex> entered_or_left;
+    for (const auto& [id, message] : differing) {
+      const auto index = find_driver(drivers_.in_force(), id);
+      if (!index) continue;
+      drivers_.revisit(*index);
+      if (before.involved.contains(id) != now.involved.contains(id)) entered_or_left.insert(*index);
+    }
+    pools_.revisit_pools_of(entered_or_left);
+    drivers_.revisit_overview();
+  }
+
+  void route_nodes() {
+    const auto route = [this](const SomePools& changed) {
+      nodes_.revisit(changed);
+      nodes_.route(routing_inputs(), [this](const PoolRequest& request) -> const PoolOffer& {
         return pools_.offer(request, nodes_of_pools_);
       });
     };
-    Routed routed{.all = pools_.take_directory_change() || all};
-    routed.counts = route(all_nodes_if(routed.all));
+    route(pools_.take_directory_changes());
     // An offer has given a driver to a DaemonSet that had none. The nodes that are leaving it must hear of that too.
-    if (pools_.take_directory_change()) {
-      route(Nodes::Scope::all);
-      routed = {.all = true, .counts = {.pool_usage = true, .gpu_nodes = true}};
-    }
-    return routed;
+    if (const SomePools changed = pools_.take_directory_changes(); !changed.ids.empty()) route(changed);
+
+    const Nodes::Recount recount = nodes_.take_recount();
+    pools_.revisit(recount.pools);
+    if (recount.gpu_nodes) drivers_.revisit_overview();
   }
 
   Pools::Changes update_pools() {
-    return pools_.update({.mode = drivers_.settings().mode,
-                          .cluster_policy_uid = drivers_.cluster_policy_uid(),
+    const std::pair cluster(drivers_.settings().mode, drivers_.cluster_policy_uid());
+    if (std::exchange(mode_and_policy_, cluster) != cluster) pools_.revisit({.all = true});
+    return pools_.update({.mode = cluster.first,
+                          .cluster_policy_uid = cluster.second,
                           .owners_frozen = routing_inputs().frozen(),
                           .drivers_in_conflict = summary_.conflict.involved},
                          nodes_of_pools_);
   }
 
-  void add_findings(FleetChanges& changes) {
-    auto earlier = std::exchange(findings_, {});
-    for (DriverFindings& findings : drivers_.findings(summary_.conflict, pools_.by_driver(), nodes_.gpu_nodes())) {
-      const std::string uid = findings.source->uid;
-      const auto before = earlier.extract(uid);
-      if (!before || before.mapped() != findings) changes.drivers.push_back(findings);
-      findings_[uid] = std::move(findings);
+  void update_drivers(const Drivers::Changes& read, const std::set<DriverIndex>& with_changed_pools,
+                      FleetChanges& changes) {
+    const Drivers::PoolsOf pools_of = std::bind_front(&Pools::of_driver, &pools_);
+    for (const DriverIndex index : with_changed_pools) drivers_.revisit(index);
+    std::map<DriverIndex, std::string> with_new_views;
+    for (const DriverIndex index : drivers_.update_views(summary_.conflict, pools_of)) {
+      with_new_views[index] = changes.views.emplace_back(drivers_.views().at(index))->id;
     }
-    for (const auto& [uid, findings] : earlier) changes.drivers_gone.push_back(uid);
+    nodes_.revisit(with_new_views);
+    for (const auto& [index, id] : read.drivers) {
+      if (!find_driver(drivers_.in_force(), id)) changes.views_gone.push_back(id);
+    }
+    Drivers::NewFindings findings = drivers_.update_findings(summary_.conflict, pools_of, nodes_.gpu_nodes());
+    changes.drivers = std::move(findings.changed);
+    changes.drivers_gone = std::move(findings.gone);
   }
 
   void update_summary() {
@@ -147,7 +154,7 @@ class Fleet::Stages {
   const NodesOfPools nodes_of_pools_{nodes_.pool_usage(), std::bind_front(&Nodes::all_run, &nodes_),
                                      std::bind_front(&Nodes::pods_under_name, &nodes_),
                                      std::bind_front(&Nodes::first_with_taint, &nodes_)};
-  std::map<std::string, DriverFindings> findings_;  // as last returned, by UID
+  std::pair<Mode, std::string> mode_and_policy_;  // as the pools were last told
   FleetSummary summary_;
 };
 
@@ -189,7 +196,10 @@ const FleetSummary& Fleet::summary() const {
 }
 
 std::vector<DriverViewPtr> Fleet::drivers() const {
-  return stages_->drivers_.views();
+  const Drivers& drivers = stages_->drivers_;
+  std::vector<DriverViewPtr> views;
+  for (const auto& [id, index] : drivers.in_force().by_id()) views.push_back(drivers.views().at(index));
+  return views;
 }
 
 std::vector<ObjectPtr> Fleet::rollout_policies() const {

@@ -25,13 +25,16 @@ struct FleetChanges {
   std::vector<NodePtr> nodes_gone;
   std::vector<DriverFindings> drivers;    // NVIDIADrivers and ClusterPolicies
   std::vector<std::string> drivers_gone;  // UIDs
+  std::vector<DriverViewPtr> views;       // of the drivers in force
+  std::vector<std::string> views_gone;    // ids
   std::vector<DaemonSetChangePtr> pools;
   std::vector<std::string> pools_gone;
   bool rollout_policies = false;
 };
 
 /// From all the objects of a cluster to where each node belongs and what each DaemonSet should be.
-/// A node or pod costs work for that node alone, unless it begins or ends a conflict or a pool.
+/// A node or pod costs work for that node and its pools alone, unless it begins or ends a conflict. A change of a
+/// driver or a pool costs work for its own nodes, and a quick pass over the others to find them.
 class Fleet {
  public:
   Fleet(std::string operator_namespace, std::string manager_image);

@@ -22,8 +22,16 @@ void PoolDirectory::remove(PoolId pool) {
   check(named(entry.name) == pool, "only a pool that exists is removed");
   by_name_.erase(entry.name);
   by_label_.erase(entry.label);
+  of_cluster_policy_.erase(entry.name);
   entry = {};
   free_.push_back(pool);
+}
+
+void PoolDirectory::set_daemon_set(PoolId pool, std::optional<DaemonSetTraits> traits) {
+  Entry& entry = (*this)[pool];
+  of_cluster_policy_.erase(entry.name);
+  if (traits && traits->of_cluster_policy) of_cluster_policy_[entry.name] = pool;
+  entry.daemon_set = std::move(traits);
 }
 
 std::optional<PoolId> PoolDirectory::named(const std::string& name) const {

@@ -11,12 +11,12 @@
 
 namespace gpufleet::rules {
 
-/// A place in the list of the drivers in force. It holds until the drivers are read again.
+/// Stands for a driver while it is in force. No later driver gets the same one.
 using DriverIndex = std::uint32_t;
 /// Stands for a pool until that is removed. A later pool may get the same one.
 enum class PoolId : std::uint32_t {};
 
-/// All that routing reads of a driver DaemonSet. When any of it changes, every node is routed again.
+/// All that routing reads of a driver DaemonSet. When any of it changes, the pool's nodes are routed again.
 struct DaemonSetTraits {
   std::string uid;
   std::string controller_uid;
@@ -44,6 +44,13 @@ struct OfferedPool {
 /// The answer: unset if the driver runs nothing on such a node, and an error if it cannot name a pool.
 using PoolOffer = Result<std::optional<OfferedPool>>;
 
+/// Some pools, each named in the way that was at hand.
+struct SomePools {
+  bool all = false;
+  std::set<PoolId> ids;
+  std::set<std::string> names;  // of their DaemonSets, or the values of their labels
+};
+
 /// Every pool that has a DaemonSet or needs one.
 class PoolDirectory {
  public:
@@ -64,11 +71,16 @@ class PoolDirectory {
   std::optional<PoolId> labelled(const std::string& label_value) const;
   const std::map<std::string, PoolId>& by_name() const { return by_name_; }
 
+  void set_daemon_set(PoolId pool, std::optional<DaemonSetTraits> traits);
+  /// Those whose DaemonSet is the ClusterPolicy's, by name.
+  const std::map<std::string, PoolId>& of_cluster_policy() const { return of_cluster_policy_; }
+
  private:
   std::vector<Entry> entries_;
   std::vector<PoolId> free_;
   std::map<std::string, PoolId> by_name_;
   std::unordered_map<std::string, PoolId> by_label_;
+  std::map<std::string, PoolId> of_cluster_policy_;
 };
 
 }  // namespace gpufleet::rules

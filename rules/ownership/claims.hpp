@@ -28,11 +28,12 @@ class Claims {
   Claims() = default;
   explicit Claims(const DriversInForce& drivers);
 
-  /// The drivers whose selectors match: those that are not the default or, if there is none, the default.
+  /// Null takes the driver away. Returns whether some claim may differ now, and must then be recorded again.
+  bool set(DriverIndex position, const DriverInForce* driver);
+
+  /// The drivers whose selectors match, by name: those that are not the default or, if there is none, the default.
   Claim claim(const Labels& labels) const;
-  const std::string& name(DriverIndex position) const { return claimants_[position].name; }
-  /// Whether the other would make the same claims.
-  bool same_rules(const Claims& other) const { return claimants_ == other.claimants_; }
+  const std::string& name(DriverIndex position) const { return claimants_.at(position).name; }
 
   /// Keeps track of the nodes with several claims. Returns whether `conflict` may now answer differently.
   bool record(const std::string& node, const Claim& claim);
@@ -48,14 +49,17 @@ class Claims {
     bool operator==(const Claimant&) const = default;
   };
 
-  void index(DriverIndex position, const std::map<std::pair<std::string, std::string>, int>& uses);
+  void add(DriverIndex position, Claimant claimant);
+  void remove(DriverIndex position);
+  const Claim& filed_under(std::string_view key, std::string_view value) const;
   std::string describe_conflict(const std::string& node) const;
 
-  std::vector<Claimant> claimants_;
-  Claim defaults_;
+  std::unordered_map<DriverIndex, Claimant> claimants_;
+  std::map<std::string, DriverIndex> defaults_;       // by name
+  std::map<std::string, const char*> reserved_keys_;  // by the name of the driver that selects on one
   Claim match_all_;
   /// Each selector is filed under one of its labels, so that a node costs a look-up for each key, not for each driver.
-  std::map<std::string, std::map<std::string, Claim, std::less<>>> by_label_;
+  std::map<std::string, std::map<std::string, Claim, std::less<>>, std::less<>> by_label_;
   std::map<std::string, Claim> conflicts_;                     // by node
   std::map<DriverIndex, std::set<std::string>> conflicts_of_;  // node names
 };

@@ -4,7 +4,6 @@
 
 #include <utility>
 
-#include "base/check.hpp"
 #include "rules/driver/render/render.hpp"
 #include "rules/rollout/limits.hpp"
 
@@ -39,81 +38,122 @@ std::string why_held(const DriverInForce& entry, const OwnershipConflict& confli
 
 void Drivers::apply(const ObjectPtr& object, bool gone) {
   if (object->kind == nvidia_drivers) {
-    apply_source(driver_objects_, object, gone);
+    if (apply_source(driver_objects_, object, gone)) edited_.insert(object->name);
   } else if (object->kind == cluster_policies) {
-    apply_source(cluster_policy_objects_, object, gone);
+    read_all_ |= apply_source(cluster_policy_objects_, object, gone);
   } else if (object->kind == rules::rollout_policies) {
-    put_or_erase(rollout_policy_objects_, object, gone);
-    pending_.rollout_policies = true;
+    apply_rollout_policy(object, gone);
   }
 }
 
-void Drivers::apply_source(ObjectsByName& objects, const ObjectPtr& object, bool gone) {
+/// Returns whether more than its status has changed.
+bool Drivers::apply_source(ObjectsByName& objects, const ObjectPtr& object, bool gone) {
   const auto known = objects.find(object->name);
-  pending_.in_force |= gone || known == objects.end() || differs_in_spec(*known->second, *object);
-  pending_.statuses = true;
+  const bool edited = gone || known == objects.end() || differs_in_spec(*known->second, *object);
   put_or_erase(objects, object, gone);
+  due_findings_.emplace(object->kind, object->name);
+  return edited;
+}
+
+void Drivers::apply_rollout_policy(const ObjectPtr& object, bool gone) {
+  rollout_policies_changed_ = true;
+  if (const auto known = rollout_policies_.find(object->name); known != rollout_policies_.end()) {
+    const ObjectPtr before = std::exchange(known->second.source, object);
+    if (!gone && at(before->body, {"spec"}) == at(object->body, {"spec"})) return;
+    revisit_covered(known->second);
+    rollout_policies_.erase(known);
+  }
+  if (!gone) revisit_covered(rollout_policies_[object->name] = rollout::read_policy(object));
+}
+
+void Drivers::revisit_covered(const rollout::Policy& policy) {
+  for (const auto& [id, index] : in_force_.by_id()) {
+    if (policy.covers(id)) revisit(index);
+  }
+}
+
+void Drivers::revisit_overview() {
+  if (cluster_policy_) due_findings_.emplace(cluster_policies, cluster_policy_->name);
 }
 
 void Drivers::set_ready(const std::string& uid, bool ready) {
-  for (std::size_t index = 0; index < in_force_.size(); ++index) {
-    if (in_force_[index].driver.source->uid == uid) ready_[index] = ready;
-  }
-  pending_.statuses = true;
+  const auto known = ids_.find(uid);
+  if (known == ids_.end()) return;
+  silent_.erase(known->second);
+  unready_.erase(known->second);
+  if (!ready) unready_.insert(known->second);
+  revisit_overview();
 }
 
 Drivers::Changes Drivers::read() {
-  Changes changes = std::exchange(pending_, {});
-  if (!changes.in_force) return changes;
-
-  cluster_policy_ = oldest_policy(cluster_policy_objects_);
-  const ClusterSettings now = cluster_policy_ ? read_cluster_settings(*cluster_policy_) : ClusterSettings{};
-  changes.settings = std::exchange(settings_, now) != now;
-  read_nvidia_drivers(!changes.settings);
-
-  std::vector<Driver> serving;
-  if (settings_.mode == Mode::cluster_policy)
-    serving.push_back(read_cluster_policy_driver(cluster_policy_, policy_images_));
-  if (settings_.mode == Mode::nvidia_driver) {
-    for (const auto& [name, driver] : nvidia_drivers_) serving.push_back(driver);
-  }
-  replace_in_force(std::move(serving));
+  Changes changes{.rollout_policies = std::exchange(rollout_policies_changed_, false)};
+  if (std::exchange(read_all_, false)) read_cluster_policy(changes);
+  for (const std::string& name : std::exchange(edited_, {})) read_nvidia_driver_named(name, changes);
+  if (!changes.drivers.empty()) revisit_overview();
   return changes;
 }
 
-void Drivers::read_nvidia_drivers(bool same_settings) {
-  auto earlier = std::exchange(nvidia_drivers_, {});
-  for (const auto& [name, source] : driver_objects_) {
-    if (source->deleting) continue;
-    // An unchanged driver keeps the same DriverSpec object, by which its pools know not to render again.
-    const auto before = earlier.find(name);
-    const bool unchanged =
-        same_settings && before != earlier.end() && !differs_in_spec(*before->second.source, *source);
-    Driver& driver = nvidia_drivers_[name] =
-        unchanged ? std::move(before->second) : read_nvidia_driver(source, settings_);
-    driver.source = source;
-  }
+void Drivers::read_cluster_policy(Changes& changes) {
+  cluster_policy_ = oldest_policy(cluster_policy_objects_);
+  const ClusterSettings now = cluster_policy_ ? read_cluster_settings(*cluster_policy_) : ClusterSettings{};
+  changes.settings = std::exchange(settings_, now) != now;
+  if (changes.settings) nvidia_drivers_.clear();
+  for (const auto& [name, source] : driver_objects_) edited_.insert(name);
+  for (const auto& [name, source] : cluster_policy_objects_) due_findings_.emplace(cluster_policies, name);
+  if (settings_.mode != Mode::cluster_policy) return withdraw(cluster_policies, cluster_policy_driver, changes);
+  enforce(read_cluster_policy_driver(cluster_policy_, policy_images_), changes);
 }
 
-/// A driver that stays in force keeps its spec hash, its view and its readiness.
-void Drivers::replace_in_force(std::vector<Driver> drivers) {
-  const DriversInForce earlier = std::exchange(in_force_, {});
-  const auto earlier_views = std::exchange(views_, {});
-  const auto earlier_ready = std::exchange(ready_, {});
-  for (Driver& driver : drivers) {
-    const auto before = find_driver(earlier, driver.id, driver.source->uid);
-    in_force_.push_back(put_in_force(std::move(driver), before ? &earlier[*before] : nullptr));
-    views_.push_back(before ? earlier_views[*before] : nullptr);
-    ready_.push_back(before ? earlier_ready[*before] : std::nullopt);
+void Drivers::read_nvidia_driver_named(const std::string& name, Changes& changes) {
+  due_findings_.emplace(nvidia_drivers, name);
+  const auto found = driver_objects_.find(name);
+  if (found == driver_objects_.end() || found->second->deleting) {
+    nvidia_drivers_.erase(name);
+    return withdraw(nvidia_drivers, name, changes);
   }
+  const ObjectPtr& source = found->second;
+  Driver& driver = nvidia_drivers_[name];
+  // An unchanged driver keeps the same DriverSpec object, by which its pools know not to render again.
+  if (!driver.source || differs_in_spec(*driver.source, *source)) driver = read_nvidia_driver(source, settings_);
+  driver.source = source;
+  if (settings_.mode != Mode::nvidia_driver) return withdraw(nvidia_drivers, name, changes);
+  enforce(driver, changes);
 }
 
-bool Drivers::update_views(const OwnershipConflict& conflict, const std::vector<PoolsOfDriver>& pools) {
-  check(pools.size() == in_force_.size(), "the pools know the drivers in force");
-  const std::vector<ObjectPtr> policies = rollout_policies();
-  bool changed = false;
-  for (std::size_t index = 0; index < in_force_.size(); ++index) {
+/// A driver that stays in force keeps its number, its spec hash, its view and its readiness.
+void Drivers::enforce(Driver driver, Changes& changes) {
+  const std::string id = driver.id;
+  auto index = find_driver(in_force_, id, driver.source->uid);
+  if (index) {
+    in_force_[*index] = put_in_force(std::move(driver), &in_force_[*index]);
+  } else {
+    if (const auto former = find_driver(in_force_, id)) withdraw(in_force_[*former].driver.source->kind, id, changes);
+    ids_[driver.source->uid] = id;
+    silent_.insert(id);
+    index = in_force_.add(put_in_force(std::move(driver), nullptr));
+  }
+  changes.drivers[*index] = id;
+  revisit(*index);
+}
+
+void Drivers::withdraw(const kube::Resource& kind, std::string_view id, Changes& changes) {
+  const auto index = find_driver(in_force_, id);
+  if (!index || in_force_[*index].driver.source->kind != kind) return;
+  const Driver& driver = in_force_[*index].driver;
+  changes.drivers[*index] = driver.id;
+  ids_.erase(driver.source->uid);
+  silent_.erase(driver.id);
+  unready_.erase(driver.id);
+  views_.erase(*index);
+  in_force_.remove(*index);
+}
+
+std::set<DriverIndex> Drivers::update_views(const OwnershipConflict& conflict, const PoolsOf& pools_of) {
+  std::set<DriverIndex> changed;
+  for (const DriverIndex index : std::exchange(due_views_, {})) {
+    if (!in_force_.contains(index)) continue;
     const Driver& driver = in_force_[index].driver;
+    due_findings_.emplace(driver.source->kind, driver.source->name);
     DriverViewPtr& last = views_[index];
     DriverView view{.id = driver.id,
                     .uid = driver.source->uid,
@@ -123,11 +163,11 @@ bool Drivers::update_views(const OwnershipConflict& conflict, const std::vector<
                     // A policy that cannot be read holds the driver. Until it is mended, the nodes keep their states.
                     .policy = driver.policy.value_or(last ? last->policy : UpgradePolicy{.auto_upgrade = true}),
                     .why_no_upgrades = why_held(in_force_[index], conflict),
-                    .limits = rollout_limits(policies, driver.id),
-                    .rolled_back = pools[index].rolled_back};
+                    .limits = rollout_limits(rollout_policies_, driver.id),
+                    .rolled_back = pools_of(index).rolled_back};
     if (last && *last == view) continue;
     last = std::make_shared<const DriverView>(std::move(view));
-    changed = true;
+    changed.insert(index);
   }
   return changed;
 }
@@ -135,45 +175,53 @@ bool Drivers::update_views(const OwnershipConflict& conflict, const std::vector<
 ClusterOverview Drivers::overview(const OwnershipConflict& conflict, const GpuNodeCounts& nodes) const {
   ClusterOverview cluster{.mode = settings_.mode, .conflict = conflict.message, .nodes = nodes};
   if (settings_.mode != Mode::nvidia_driver) return cluster;
-  for (std::size_t index = 0; index < in_force_.size(); ++index) {
-    cluster.awaits_drivers |= !ready_[index].has_value();
-    if (ready_[index] == false) cluster.unready_drivers.push_back(in_force_[index].driver.id);
-  }
+  cluster.awaits_drivers = !silent_.empty();
+  cluster.unready_drivers.assign(unready_.begin(), unready_.end());
   return cluster;
 }
 
-std::vector<DriverFindings> Drivers::findings(const OwnershipConflict& conflict,
-                                              const std::vector<PoolsOfDriver>& pools,
-                                              const GpuNodeCounts& nodes) const {
-  const auto of_serving = [&](const ObjectPtr& source, DriverIndex index) {
-    const Driver& driver = in_force_.at(index).driver;
-    const auto blame = conflict.involved.find(driver.id);
-    return findings_in_force(source, driver,
-                             {views_[index], blame != conflict.involved.end() ? blame->second : "", pools.at(index)});
+std::optional<DriverFindings> Drivers::findings_of(const SourceKey& key, const OwnershipConflict& conflict,
+                                                   const PoolsOf& pools_of, const GpuNodeCounts& nodes) const {
+  const auto& [kind, name] = key;
+  const ObjectsByName& objects = kind == nvidia_drivers ? driver_objects_ : cluster_policy_objects_;
+  const auto found = objects.find(name);
+  if (found == objects.end() || found->second->deleting) return std::nullopt;
+  const ObjectPtr& source = found->second;  // with its latest status
+  const auto of_serving = [&](const std::string& id) {
+    const DriverIndex index = in_force_.by_id().at(id);
+    const auto blame = conflict.involved.find(id);
+    return findings_in_force(
+        source, in_force_[index].driver,
+        {views_.at(index), blame != conflict.involved.end() ? blame->second : "", pools_of(index)});
   };
-  std::vector<DriverFindings> all;
-  for (const auto& [name, source] : cluster_policy_objects_) {
-    if (source->deleting) continue;
-    if (source->uid != cluster_policy_->uid) {
-      all.push_back(findings_of_ignored_policy(source, cluster_policy_->name));
-      continue;
-    }
-    DriverFindings own =
-        settings_.mode == Mode::cluster_policy ? of_serving(source, 0) : DriverFindings{.source = source};
-    all.push_back(findings_of_cluster_policy(std::move(own), overview(conflict, nodes)));
+  if (kind == nvidia_drivers) {
+    if (settings_.mode == Mode::nvidia_driver) return of_serving(name);
+    return findings_of_disabled_driver(source, nvidia_drivers_.at(name), settings_.mode, cluster_policy_->name);
   }
-  for (const auto& [name, driver] : nvidia_drivers_) {
-    const ObjectPtr& source = driver_objects_.at(name);  // with its latest status
-    const auto index = find_driver(in_force_, name);
-    all.push_back(index ? of_serving(source, *index)
-                        : findings_of_disabled_driver(source, driver, settings_.mode, cluster_policy_->name));
+  if (source->uid != cluster_policy_->uid) return findings_of_ignored_policy(source, cluster_policy_->name);
+  const bool serves = settings_.mode == Mode::cluster_policy;
+  return findings_of_cluster_policy(serves ? of_serving(cluster_policy_driver) : DriverFindings{.source = source},
+                                    overview(conflict, nodes));
+}
+
+Drivers::NewFindings Drivers::update_findings(const OwnershipConflict& conflict, const PoolsOf& pools_of,
+                                              const GpuNodeCounts& nodes) {
+  NewFindings news;
+  for (const SourceKey& key : std::exchange(due_findings_, {})) {
+    const auto before = findings_.extract(key);
+    const auto now = findings_of(key, conflict, pools_of, nodes);
+    if (before && (!now || now->source->uid != before.mapped().source->uid))
+      news.gone.push_back(before.mapped().source->uid);
+    if (!now) continue;
+    if (!before || before.mapped() != *now) news.changed.push_back(*now);
+    findings_[key] = *now;
   }
-  return all;
+  return news;
 }
 
 std::vector<ObjectPtr> Drivers::rollout_policies() const {
   std::vector<ObjectPtr> policies;
-  for (const auto& [name, policy] : rollout_policy_objects_) policies.push_back(policy);
+  for (const auto& [name, policy] : rollout_policies_) policies.push_back(policy.source);
   return policies;
 }
 

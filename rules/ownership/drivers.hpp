@@ -1,68 +1,95 @@
 #pragma once
 
+#include <functional>
+
 #include "rules/driver/findings.hpp"
 #include "rules/driver/in_force.hpp"
 #include "rules/ownership/claims.hpp"
+#include "rules/rollout/policy.hpp"
 
 namespace gpufleet::rules {
 
 /// The cluster's NVIDIADrivers, ClusterPolicies and RolloutPolicies: the mode, the drivers in force and their views.
+/// After any updates, call `read`, `update_views` and `update_findings`, in that order. Each works only on the drivers
+/// that the updates or a `revisit` concern.
 class Drivers {
  public:
   /// What has changed since the last `read`.
   struct Changes {
-    bool in_force = false;  // the list is new, so every DriverIndex is void
+    std::map<DriverIndex, std::string> drivers;  // with their ids: those that are new, edited or no longer in force
     bool settings = false;
-    bool statuses = false;  // only the findings depend on those
     bool rollout_policies = false;
   };
+  /// Of NVIDIADrivers and ClusterPolicies. One that is being deleted has none.
+  struct NewFindings {
+    std::vector<DriverFindings> changed;
+    std::vector<std::string> gone;  // UIDs
+  };
+  using PoolsOf = std::function<PoolsOfDriver(DriverIndex)>;
 
   /// Objects of other kinds are ignored.
   void apply(const ObjectPtr& object, bool gone);
-  /// Makes the next `read` give a new list even if no spec has changed.
-  void read_again() { pending_.in_force = true; }
+  /// Makes the next `read` give every driver, even if no spec has changed.
+  void read_again() { read_all_ = true; }
   void set_policy_images(PolicyImages images) {
-    pending_.in_force |= images != policy_images_;
+    read_all_ |= images != policy_images_;
     policy_images_ = std::move(images);
   }
   void set_ready(const std::string& uid, bool ready);
-  Changes read();
+  /// The driver's pools, or its part in a conflict, may have changed.
+  void revisit(DriverIndex driver) { due_views_.insert(driver); }
+  /// Something that the ClusterPolicy's status sums up may have changed.
+  void revisit_overview();
 
-  // As of the last `read`. `pools` has an entry for each driver in force.
+  Changes read();
+  /// Returns the drivers that have a new view.
+  std::set<DriverIndex> update_views(const OwnershipConflict& conflict, const PoolsOf& pools_of);
+  NewFindings update_findings(const OwnershipConflict& conflict, const PoolsOf& pools_of, const GpuNodeCounts& nodes);
+
   const ClusterSettings& settings() const { return settings_; }
   const DriversInForce& in_force() const { return in_force_; }
   /// Empty if there is none.
   std::string cluster_policy_uid() const { return cluster_policy_ ? cluster_policy_->uid : ""; }
-  /// Returns whether any view changed.
-  bool update_views(const OwnershipConflict& conflict, const std::vector<PoolsOfDriver>& pools);
-  const std::vector<DriverViewPtr>& views() const { return views_; }
-  /// For every NVIDIADriver and ClusterPolicy that is not being deleted.
-  std::vector<DriverFindings> findings(const OwnershipConflict& conflict, const std::vector<PoolsOfDriver>& pools,
-                                       const GpuNodeCounts& nodes) const;
-
+  const DriverViews& views() const { return views_; }
   std::vector<ObjectPtr> rollout_policies() const;
 
  private:
   using ObjectsByName = std::map<std::string, ObjectPtr>;
+  using SourceKey = std::pair<kube::Resource, std::string>;  // the kind and name of a driver's object
 
-  void apply_source(ObjectsByName& objects, const ObjectPtr& object, bool gone);
-  void read_nvidia_drivers(bool same_settings);
-  void replace_in_force(std::vector<Driver> drivers);
+  bool apply_source(ObjectsByName& objects, const ObjectPtr& object, bool gone);
+  void apply_rollout_policy(const ObjectPtr& object, bool gone);
+  void revisit_covered(const rollout::Policy& policy);
+  void read_cluster_policy(Changes& changes);
+  void read_nvidia_driver_named(const std::string& name, Changes& changes);
+  void enforce(Driver driver, Changes& changes);
+  void withdraw(const kube::Resource& kind, std::string_view id, Changes& changes);
   ClusterOverview overview(const OwnershipConflict& conflict, const GpuNodeCounts& nodes) const;
+  std::optional<DriverFindings> findings_of(const SourceKey& key, const OwnershipConflict& conflict,
+                                            const PoolsOf& pools_of, const GpuNodeCounts& nodes) const;
 
   ObjectsByName driver_objects_;
   ObjectsByName cluster_policy_objects_;
-  ObjectsByName rollout_policy_objects_;
+  std::map<std::string, rollout::Policy> rollout_policies_;
   PolicyImages policy_images_;
-  Changes pending_{.in_force = true};
 
   ObjectPtr cluster_policy_;  // the one in force
   ClusterSettings settings_;
   std::map<std::string, Driver> nvidia_drivers_;  // in force or not
   DriversInForce in_force_;
-  // One for each of those.
-  std::vector<DriverViewPtr> views_;
-  std::vector<std::optional<bool>> ready_;
+  DriverViews views_;
+  std::map<SourceKey, DriverFindings> findings_;  // as last returned
+  // Of the drivers in force.
+  StringMap ids_;  // by UID
+  std::set<std::string> unready_;
+  std::set<std::string> silent_;  // they have yet to say whether they are ready
+
+  // What has changed, until the step that acts on it.
+  bool read_all_ = true;
+  bool rollout_policies_changed_ = false;
+  std::set<std::string> edited_;  // names of NVIDIADrivers
+  std::set<DriverIndex> due_views_;
+  std::set<SourceKey> due_findings_;
 };
 
 }  // namespace gpufleet::rules

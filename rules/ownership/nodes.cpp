@@ -11,7 +11,7 @@ namespace gpufleet::rules {
 namespace {
 
 Assignment assignment_of(const Route& route, Operands operands, bool has_validator, const RoutingInputs& inputs,
-                         const std::vector<DriverViewPtr>& driver_views) {
+                         const DriverViews& driver_views) {
   const auto view_of_pool = [&](std::optional<PoolId> pool) {
     check(!pool || inputs.pools[*pool].view != nullptr, "a pool on a node's route has a view");
     return pool ? inputs.pools[*pool].view : nullptr;
@@ -42,17 +42,60 @@ const std::string* daemon_set_over(const Pod& pod) {
 }  // namespace
 
 template <class Visit>
-void Nodes::for_each(Scope scope, Visit visit) {
-  if (scope == Scope::all) {
-    for (auto& [name, entry] : entries_) visit(name, entry);
-  } else {
-    for (const std::string& name : changed_names_) visit(name, entries_.at(name));
+void Nodes::for_each_due(Visit visit) {
+  const auto by_name = [](Entries::iterator a, Entries::iterator b) { return a->first < b->first; };
+  if (!std::is_sorted(due_.begin(), due_.end(), by_name)) std::sort(due_.begin(), due_.end(), by_name);
+  for (const Entries::iterator place : due_) visit(place->first, place->second);
+}
+
+template <class Test>
+void Nodes::revisit_if(Test test) {
+  for (auto place = entries_.begin(); place != entries_.end(); ++place) {
+    Entry& entry = place->second;
+    if (entry.due || !entry.facts.node || !test(entry)) continue;
+    entry.due = true;
+    due_.push_back(place);
   }
 }
 
+void Nodes::revisit_all() {
+  revisit_if([](const Entry&) { return true; });
+}
+
+void Nodes::revisit(const std::map<DriverIndex, std::string>& drivers) {
+  if (drivers.empty()) return;
+  std::set<std::string_view> ids;
+  for (const auto& [index, id] : drivers) ids.insert(id);
+  const auto is_one = [&](std::optional<DriverIndex> driver) { return driver && drivers.contains(*driver); };
+  revisit_if([&](const Entry& entry) {
+    const UpgradeRecord* record = entry.traits.record;
+    return is_one(entry.route.driver) || std::any_of(entry.kind.claim.begin(), entry.kind.claim.end(), is_one) ||
+           ids.contains(entry.traits.owner_label) ||
+           (record != nullptr && (ids.contains(record->owner) || ids.contains(record->slot)));
+  });
+}
+
+void Nodes::revisit(const SomePools& pools) {
+  if (pools.all) return revisit_all();
+  if (pools.ids.empty() && pools.names.empty()) return;
+  const auto is_of_one = [&](const PodPtr& pod) { return pools.names.contains(pod->daemon_set); };
+  revisit_if([&](const Entry& entry) {
+    return (entry.route.pool && pools.ids.contains(*entry.route.pool)) ||
+           pools.names.contains(entry.traits.pool_label) ||
+           std::any_of(entry.facts.pods.begin(), entry.facts.pods.end(), is_of_one);
+  });
+}
+
+void Nodes::revisit(const Claims& claims) {
+  revisit_if([&](const Entry& entry) {
+    return entry.kind.is_gpu() && claims.claim(entry.facts.node->labels) != entry.kind.claim;
+  });
+}
+
 Nodes::Entry& Nodes::entry_to_change(const std::string& name) {
-  changed_names_.insert(name);
-  return entries_[name];
+  const auto place = entries_.try_emplace(name).first;
+  if (!std::exchange(place->second.due, true)) due_.push_back(place);
+  return place->second;
 }
 
 void Nodes::apply(const NodePtr& node, bool gone) {
@@ -64,7 +107,7 @@ void Nodes::apply(const NodePtr& node, bool gone) {
   if (before && (gone || !same_node)) {
     if (entry.reported) gone_.push_back(before);
     recount(entry, {});
-    entry = Entry{.facts = {.pods = std::move(entry.facts.pods)}};
+    entry = Entry{.facts = {.pods = std::move(entry.facts.pods)}, .due = true};
   }
   if (!gone) {
     entry.facts.node = node;
@@ -95,35 +138,39 @@ void Nodes::apply_daemon_set(const Object& daemon_set, bool gone) {
 void Nodes::count_labels_and_pods(const Entry& entry, int step) {
   const NodeTraits& traits = entry.traits;
   if (const NodePtr& node = entry.facts.node) {
-    if (!traits.pool_label.empty()) recount_.pool_usage |= usage_.labelled_nodes.add(traits.pool_label, step);
+    if (!traits.pool_label.empty() && usage_.labelled_nodes.add(traits.pool_label, step))
+      recount_.pools.names.insert(traits.pool_label);
     if ((traits.has_gpu_feature || traits.was_gpu) && !node->runtime.empty()) runtimes_.add(node->runtime, step);
     for (const Taint& taint : node->taints) {
       for (const PodPtr& pod : entry.facts.pods) {
         const std::string* daemon_set = taint.no_execute ? daemon_set_over(*pod) : nullptr;
-        if (daemon_set != nullptr) recount_.pool_usage |= usage_.taints_under_pods.add({*daemon_set, taint}, step);
+        if (daemon_set != nullptr && usage_.taints_under_pods.add({*daemon_set, taint}, step))
+          recount_.pools.names.insert(*daemon_set);
       }
     }
   }
   for (const PodPtr& pod : entry.facts.pods) {
     if (pod->role != Pod::Role::driver) continue;
     if (!pod->daemon_set.empty()) {
-      recount_.pool_usage |= usage_.driver_pods.add(pod->daemon_set, step);
+      if (usage_.driver_pods.add(pod->daemon_set, step)) recount_.pools.names.insert(pod->daemon_set);
     } else if (!pod->deleting) {
-      recount_.pool_usage |= usage_.orphans.add({pod->app, traits.pool_label}, step);
+      if (usage_.orphans.add({pod->app, traits.pool_label}, step)) recount_.pools.names.insert(pod->app);
     }
   }
 }
 
 void Nodes::count_route(const CountedAs& counted_as, int step) {
-  if (counted_as.routed_to) recount_.pool_usage |= usage_.routed_nodes.add(*counted_as.routed_to, step);
-  if (counted_as.awaits_labels_of)
-    recount_.pool_usage |= usage_.nodes_awaiting_labels.add(*counted_as.awaits_labels_of, step);
-  if (counted_as.labelled_with_owner) recount_.pool_usage |= usage_.nodes_labelled_with_owner.add(step);
+  const auto count_for = [&](const std::optional<PoolId>& pool, Counters<PoolId>& counters) {
+    if (pool && counters.add(*pool, step)) recount_.pools.ids.insert(*pool);
+  };
+  count_for(counted_as.routed_to, usage_.routed_nodes);
+  count_for(counted_as.awaits_labels_of, usage_.nodes_awaiting_labels);
+  if (counted_as.labelled_with_owner) recount_.pools.all |= usage_.nodes_labelled_with_owner.add(step);
   if (counted_as.gpu) recount_.gpu_nodes |= gpu_nodes_.add(step);
   if (counted_as.has_feature_labels) recount_.gpu_nodes |= nodes_with_features_.add(step);
   for (const auto& pool : {counted_as.routed_to, counted_as.former_pool}) {
     if (!pool || !counted_as.kept_revision) continue;
-    recount_.pool_usage |= usage_.kept_revisions.add({*pool, *counted_as.kept_revision}, step);
+    if (usage_.kept_revisions.add({*pool, *counted_as.kept_revision}, step)) recount_.pools.ids.insert(*pool);
   }
   if (counted_as.unowned) unowned_nodes_.add(step);
 }
@@ -137,17 +184,17 @@ void Nodes::recount(Entry& entry, const CountedAs& now) {
   entry.counted_as = now;
 }
 
-bool Nodes::classify(Scope scope, const ClusterSettings& settings, Claims& claims) {
+bool Nodes::classify(const ClusterSettings& settings, Claims& claims) {
   bool conflict_may_differ = false;
-  for_each(scope, [&](const std::string& name, Entry& entry) {
+  for_each_due([&](const std::string& name, Entry& entry) {
     if (entry.facts.node) entry.kind = rules::classify(entry.facts, entry.traits, settings, claims);
     conflict_may_differ |= claims.record(name, entry.kind.claim);
   });
   return conflict_may_differ;
 }
 
-Nodes::Recount Nodes::route(Scope scope, const RoutingInputs& inputs, const AskPools& ask_pools) {
-  for_each(scope, [&](const std::string&, Entry& entry) {
+void Nodes::route(const RoutingInputs& inputs, const AskPools& ask_pools) {
+  for_each_due([&](const std::string&, Entry& entry) {
     if (!entry.facts.node) return;
     const NodeToRoute node{entry.traits, entry.kind, entry.facts.pods};
     const OwnerChoice owner = choose_owner(node, inputs);
@@ -171,6 +218,9 @@ Nodes::Recount Nodes::route(Scope scope, const RoutingInputs& inputs, const AskP
                     .former_pool = chosen.former});
   });
   check(unowned_nodes_.count() <= gpu_nodes_.count(), "only GPU nodes count as unowned");
+}
+
+Nodes::Recount Nodes::take_recount() {
   return std::exchange(recount_, {});
 }
 
@@ -183,11 +233,11 @@ bool Nodes::has_validator(Entry& entry) const {
   return *entry.has_validator;
 }
 
-Nodes::Assigned Nodes::assign(Scope scope, const RoutingInputs& inputs,
-                              const std::vector<DriverViewPtr>& driver_views) {
+Nodes::Assigned Nodes::assign(const RoutingInputs& inputs, const DriverViews& driver_views) {
   ++epoch_;
   Assigned assigned{.gone = std::exchange(gone_, {})};
-  for_each(validators_changed_ ? Scope::all : scope, [&](const std::string&, Entry& entry) {
+  if (validators_changed_) revisit_all();
+  for_each_due([&](const std::string&, Entry& entry) {
     // A node that was reported once is reported for good, so that whoever removes its labels sees them gone.
     const bool concerns_us = entry.reported || entry.kind.is_gpu() || entry.traits.has_our_labels();
     if (!concerns_us) return;
@@ -206,9 +256,10 @@ Nodes::Assigned Nodes::assign(Scope scope, const RoutingInputs& inputs,
   });
   validators_changed_ = false;
 
-  for (const std::string& name : std::exchange(changed_names_, {})) {
-    const NodeFacts& facts = entries_.at(name).facts;
-    if (!facts.node && facts.pods.empty()) entries_.erase(name);
+  for (const Entries::iterator place : std::exchange(due_, {})) {
+    Entry& entry = place->second;
+    entry.due = false;
+    if (!entry.facts.node && entry.facts.pods.empty()) entries_.erase(place);
   }
   return assigned;
 }

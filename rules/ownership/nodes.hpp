@@ -13,17 +13,16 @@
 namespace gpufleet::rules {
 
 /// Every node with its pods, its route and its assignment, and the counts over them.
-/// After any updates, call `classify`, `route` and `assign`, in that order.
+/// After any updates, call `classify`, `route` and `assign`, in that order. Each works only on the nodes that have
+/// changed or been revisited since the last `assign`.
 class Nodes {
  public:
-  /// Which nodes a step works on: those that have changed since the last `assign`, or all.
-  enum class Scope { changed, all };
   using AskPools = std::function<const PoolOffer&(const PoolRequest&)>;
 
-  /// What has changed since the last `route`.
+  /// What has changed since the last `take_recount`.
   struct Recount {
-    bool pool_usage = false;  // one of its counts has left or reached zero
-    bool gpu_nodes = false;   // as far as a status shows them
+    SomePools pools;         // one of their counts in PoolUsage has left or reached zero
+    bool gpu_nodes = false;  // as far as a status shows them
   };
   struct Assigned {
     std::vector<AssignedNode> changed;  // in name order
@@ -35,11 +34,21 @@ class Nodes {
   /// Keeps those of validators, and ignores all others.
   void apply_daemon_set(const Object& daemon_set, bool gone);
 
+  // Each of these is a quick pass over all nodes, unless it is given nothing.
+  void revisit_all();
+  /// The nodes that are routed to these drivers or claimed by them, or that name one of their ids.
+  void revisit(const std::map<DriverIndex, std::string>& drivers);
+  /// The nodes that are routed to these pools, or have one's label or pod.
+  void revisit(const SomePools& pools);
+  /// The nodes on which these claims differ from the recorded ones.
+  void revisit(const Claims& claims);
+
   /// Records each node's claim. Returns whether the conflict may have changed.
-  bool classify(Scope scope, const ClusterSettings& settings, Claims& claims);
-  Recount route(Scope scope, const RoutingInputs& inputs, const AskPools& ask_pools);
-  /// Turns routes into assignments. `driver_views` has one for each driver in force.
-  Assigned assign(Scope scope, const RoutingInputs& inputs, const std::vector<DriverViewPtr>& driver_views);
+  bool classify(const ClusterSettings& settings, Claims& claims);
+  void route(const RoutingInputs& inputs, const AskPools& ask_pools);
+  Recount take_recount();
+  /// Turns routes into assignments.
+  Assigned assign(const RoutingInputs& inputs, const DriverViews& driver_views);
 
   const PoolUsage& pool_usage() const { return usage_; }
   GpuNodeCounts gpu_nodes() const { return {gpu_nodes_.count(), unowned_nodes_.count(), nodes_with_features_.any()}; }
@@ -78,17 +87,21 @@ class Nodes {
     std::optional<bool> has_validator;  // unset until it is needed
     bool changed = false;               // since the last `assign`
     bool reported = false;              // `assign` has returned it before
+    bool due = false;                   // it is in due_
   };
+  using Entries = std::map<std::string, Entry>;
 
   template <class Visit>
-  void for_each(Scope scope, Visit visit);
+  void for_each_due(Visit visit);
+  template <class Test>
+  void revisit_if(Test test);
   Entry& entry_to_change(const std::string& name);
   void count_labels_and_pods(const Entry& entry, int step);
   void count_route(const CountedAs& counted_as, int step);
   void recount(Entry& entry, const CountedAs& now);
   bool has_validator(Entry& entry) const;
 
-  std::map<std::string, Entry> entries_;
+  Entries entries_;
   std::set<Platform> platforms_;
   std::map<std::string, ValidatorSet> validators_;
   std::uint64_t epoch_ = 0;
@@ -100,7 +113,7 @@ class Nodes {
   Counter nodes_with_features_;
 
   // What has changed, until the step that acts on it.
-  std::set<std::string> changed_names_;
+  std::vector<Entries::iterator> due_;
   std::vector<NodePtr> gone_;
   Recount recount_;
   bool validators_changed_ = false;

@@ -108,9 +108,9 @@ void route_to_offer(Route& route, const NodeToRoute& node, const PoolOffer& offe
 std::optional<PoolId> cluster_policy_pool_for(const NodeToRoute& node, const PoolDirectory& pools) {
   if (!node.kind.is_gpu() || !node.traits.platform->known()) return std::nullopt;
   std::optional<PoolId> last;
-  for (const auto& [name, pool] : pools.by_name()) {
+  for (const auto& [name, pool] : pools.of_cluster_policy()) {
     const std::optional<DaemonSetTraits>& daemon_set = pools[pool].daemon_set;
-    if (!daemon_set || !daemon_set->of_cluster_policy || daemon_set->deleting) continue;
+    if (!daemon_set || daemon_set->deleting) continue;
     const std::optional<Platform>& key = daemon_set->platform;
     const bool fits = key && key->known() && !key->excludes(*node.traits.platform);
     if (fits && deploys(node.kind.operands, daemon_set->deploy_label)) last = pool;

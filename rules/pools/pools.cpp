@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/check.hpp"
+#include "rules/driver/render/spec.hpp"
 #include "rules/model/names.hpp"
 #include "rules/takeover/daemon_set.hpp"
 
@@ -15,10 +16,15 @@ bool is_read_by_rendering(const kube::Resource& kind) {
          kind == kube::image_streams || kind == kube::proxies;
 }
 
+std::string_view controlling_driver(const DaemonSetTraits& daemon_set) {
+  return daemon_set.of_cluster_policy ? std::string_view(cluster_policy_driver) : std::string_view(daemon_set.owner);
+}
+
 }  // namespace
 
-Pools::Pools(std::string operator_namespace, std::string manager_image)
-    : context_{.operator_namespace = std::move(operator_namespace), .manager_image = std::move(manager_image)} {}
+Pools::Pools(const DriversInForce& drivers, std::string operator_namespace, std::string manager_image)
+    : context_{.operator_namespace = std::move(operator_namespace), .manager_image = std::move(manager_image)},
+      drivers_(drivers) {}
 
 // What comes in.
 
@@ -26,71 +32,125 @@ void Pools::apply(const ObjectPtr& object, bool gone) {
   if (object->kind == kube::daemon_sets) {
     apply_daemon_set(object, gone);
   } else if (object->kind == kube::controller_revisions) {
-    revisions_.erase(object->name);
-    if (!gone) revisions_.emplace(object->name, ControllerRevision(object));
-    needs_update_ = true;
+    apply_revision(object, gone);
   } else if (object->kind == kube::events) {
-    needs_update_ |= pod_refusals_.apply(*object, gone);
+    if (pod_refusals_.apply(*object, gone)) revisit_daemon_set(text_at(object->body, {"involvedObject", "uid"}));
   } else if (is_read_by_rendering(object->kind)) {
     context_.objects.erase({object->kind, object->name});
     if (!gone) context_.objects[{object->kind, object->name}] = object;
-    forget_renderings();
+    const bool by_name = object->kind == kube::config_maps || object->kind == kube::secrets;
+    forget_renderings([&](const DriverSpec& spec) { return !by_name || spec.refers_to(object->name); });
   }
+}
+
+void Pools::note_pod(const Pod& pod) {
+  if (pod_refusals_.note_pod(pod)) revisit_daemon_set(pod.daemon_set_uid);
+}
+
+void Pools::revisit_daemon_set(const std::string& uid) {
+  if (const auto pool = by_daemon_set_uid_.find(uid); pool != by_daemon_set_uid_.end()) due_.insert(pool->second);
+}
+
+void Pools::apply_revision(const ObjectPtr& object, bool gone) {
+  if (const auto known = owners_of_revisions_.extract(object->name)) {
+    const std::string& owner = known.mapped();
+    revisions_[owner].erase(object->name);
+    if (revisions_[owner].empty()) revisions_.erase(owner);
+    revisit_daemon_set(owner);
+  }
+  if (gone) return;
+  ControllerRevision revision(object);
+  const std::string& owner = owners_of_revisions_[object->name] = revision.daemon_set_uid;
+  revisions_[owner].emplace(object->name, std::move(revision));
+  revisit_daemon_set(owner);
 }
 
 void Pools::apply_daemon_set(const ObjectPtr& object, bool gone) {
   const bool managed = !gone && DriverDaemonSet::is_managed(*object);
   if (!managed && !directory_.named(object->name)) return;
   const PoolId id = find_or_add(object->name);
-  pools_.at(id).live = managed ? std::optional<DriverDaemonSet>(object) : std::nullopt;
+  std::optional<DriverDaemonSet>& live = pools_.at(id).live;
+  if (live) by_daemon_set_uid_.erase(live->uid);
+  live = managed ? std::optional<DriverDaemonSet>(object) : std::nullopt;
+  if (live) by_daemon_set_uid_[live->uid] = id;
   update_directory(id);
-  needs_update_ = true;
+  // Whether these are orphaned depends on the other DaemonSets' selectors.
+  for (const auto& [name, other] : directory_.of_cluster_policy()) due_.insert(other);
 }
 
 void Pools::set_container_runtime(const std::string& runtime) {
   if (context_.runtime == runtime) return;
   context_.runtime = runtime;
-  forget_renderings();
+  forget_renderings([](const DriverSpec&) { return true; });
 }
 
-void Pools::forget_renderings() {
-  for (auto& [id, pool] : pools_) pool.desired.reset();
-  needs_update_ = true;
+void Pools::forget_renderings(const std::function<bool(const DriverSpec&)>& is_affected) {
+  for (auto& [id, pool] : pools_) {
+    if (!pool.spec || !is_affected(*pool.spec)) continue;
+    pool.desired.reset();
+    due_.insert(id);
+  }
 }
 
-void Pools::set_drivers(DriversInForce drivers) {
-  const DriversInForce earlier = std::exchange(drivers_, std::move(drivers));
-  const std::vector<DriverState> earlier_states = std::exchange(driver_states_, {});
-  for (const DriverInForce& entry : drivers_) {
-    const auto before = find_driver(earlier, entry.driver.id, entry.driver.source->uid);
-    const bool still_abandoned = before && earlier_states[*before].abandoned == entry.spec_hash;
-    driver_states_.push_back({.abandoned = still_abandoned ? entry.spec_hash : SpecHash()});
+void Pools::follow_drivers(const std::map<DriverIndex, std::string>& changed) {
+  if (changed.empty()) return;
+  std::set<std::string_view> ids;
+  for (const auto& [index, id] : changed) {
+    ids.insert(id);
+    const auto before = driver_states_.extract(index);
+    if (!drivers_.contains(index)) continue;
+    const bool still_abandoned = before && before.mapped().abandoned == drivers_[index].spec_hash;
+    driver_states_[index].abandoned = still_abandoned ? drivers_[index].spec_hash : SpecHash();
   }
   for (auto& [id, pool] : pools_) {
-    pool.wanted_by.reset();
-    update_directory(id);
+    const bool withdrawn = pool.wanted_by && changed.contains(*pool.wanted_by);
+    if (withdrawn) pool.wanted_by.reset();
+    if (withdrawn || (pool.live && ids.contains(controlling_driver(*pool.live)))) update_directory(id);
   }
-  name_holders_.clear();
-  directory_changed_ = needs_update_ = true;
+  std::erase_if(name_holders_, [&](const auto& holder) {
+    const auto id = directory_.named(holder.first);
+    return !id || !pools_.at(*id).wanted_by;
+  });
+}
+
+void Pools::revisit(const SomePools& pools) {
+  if (pools.all) {
+    for (const auto& [id, pool] : pools_) due_.insert(id);
+  }
+  due_.insert(pools.ids.begin(), pools.ids.end());
+  for (const std::string& name : pools.names) {
+    for (const auto& id : {directory_.named(name), directory_.labelled(name)}) {
+      if (id) due_.insert(*id);
+    }
+  }
+}
+
+void Pools::revisit_pools_of(const std::set<DriverIndex>& drivers) {
+  if (drivers.empty()) return;
+  for (const auto& [id, pool] : pools_) {
+    if (const auto driver = directory_[id].driver; driver && drivers.contains(*driver)) due_.insert(id);
+  }
 }
 
 void Pools::roll_back(const std::string& driver, const SpecHash& spec_hash) {
-  if (const auto index = find_driver(drivers_, driver)) {
-    needs_update_ |= std::exchange(driver_states_[*index].abandoned, spec_hash) != spec_hash;
-  }
+  if (const auto index = find_driver(drivers_, driver)) abandon(*index, spec_hash);
+}
+
+void Pools::abandon(DriverIndex driver, const SpecHash& spec_hash) {
+  if (std::exchange(driver_states_.at(driver).abandoned, spec_hash) == spec_hash) return;
+  for (const auto& [name, id] : pools_wanted_by(driver)) due_.insert(id);
 }
 
 void Pools::set_removing_gate(const Object& daemon_set) {
-  if (const auto id = directory_.named(daemon_set.name)) {
-    const std::pair removal(daemon_set.uid, daemon_set.generation);
-    needs_update_ |= std::exchange(pools_.at(*id).gate_removal, removal) != removal;
-  }
+  const auto id = directory_.named(daemon_set.name);
+  const std::pair removal(daemon_set.uid, daemon_set.generation);
+  if (id && std::exchange(pools_.at(*id).gate_removal, removal) != removal) due_.insert(*id);
 }
 
 void Pools::set_refusal(const std::string& name, const DaemonSetWrite& write, const std::string& cause) {
   if (const auto id = directory_.named(name)) {
     Pool& pool = pools_.at(*id);
-    needs_update_ = true;
+    due_.insert(*id);
     pool.may_retry = cause.empty();
     if (pool.may_retry) return;
     pool.refused_write = write;
@@ -119,18 +179,39 @@ void Pools::update_directory(PoolId id) {
   if (pool.live) {
     const DaemonSetTraits& live = *pool.live;
     traits = live;
-    if (!driver)
-      driver = find_driver(drivers_, live.of_cluster_policy ? cluster_policy_driver : live.owner, live.controller_uid);
+    if (!driver) driver = find_driver(drivers_, controlling_driver(live), live.controller_uid);
   }
   PoolDirectory::Entry& entry = directory_[id];
   // Routing asks for a pool's driver only if the pool has a DaemonSet.
-  directory_changed_ |= entry.daemon_set != traits || (traits && entry.driver != driver);
-  entry.daemon_set = std::move(traits);
+  if (entry.daemon_set != traits || (traits && entry.driver != driver)) {
+    add_to(directory_changes_, id);
+    // Any node that no driver claims may be routed to one of these.
+    directory_changes_.all |=
+        directory_.of_cluster_policy().contains(entry.name) || (traits && traits->of_cluster_policy);
+  }
+  directory_.set_daemon_set(id, std::move(traits));
   entry.driver = driver;
+  due_.insert(id);
 }
 
-bool Pools::take_directory_change() {
-  return std::exchange(directory_changed_, false);
+void Pools::add_to(SomePools& pools, PoolId id) const {
+  pools.ids.insert(id);
+  pools.names.insert({directory_[id].name, directory_[id].label});
+}
+
+SomePools Pools::take_directory_changes() {
+  return std::exchange(directory_changes_, {});
+}
+
+/// By name.
+std::map<std::string, PoolId> Pools::pools_wanted_by(DriverIndex driver) const {
+  std::map<std::string, PoolId> wanted;
+  for (const auto& [request, made] : driver_states_.at(driver).offers) {
+    if (!made || !made->has_value()) continue;
+    const PoolId id = (*made)->id;
+    if (pools_.at(id).wanted_by == driver) wanted[directory_[id].name] = id;
+  }
+  return wanted;
 }
 
 const PoolOffer& Pools::offer(const PoolRequest& request, const NodesOfPools& nodes) {
@@ -156,7 +237,6 @@ PoolOffer Pools::make_offer(const PoolRequest& request, const NodesOfPools& node
   pool.spec = spec;
   pool.key = *key;
   update_directory(id);
-  needs_update_ = true;
   return std::optional(OfferedPool{id, deploy_label(*spec)});
 }
 
@@ -232,16 +312,16 @@ PoolFacts Pools::facts_of(PoolId id, const Inputs& inputs, const PoolUsage& usag
       .taints_under_pods = counted_under(usage.taints_under_pods, pool.live ? entry.name : entry.label)};
   if (pool.live) {
     facts.live = &*pool.live;
-    for (const auto& [name, revision] : revisions_) {
-      if (revision.daemon_set_uid == pool.live->uid) facts.revisions.push_back(&revision);
+    if (const auto own = revisions_.find(pool.live->uid); own != revisions_.end()) {
+      for (const auto& [name, revision] : own->second) facts.revisions.push_back(&revision);
     }
   }
   if (pool.wanted_by) {
-    facts.driver = &drivers_.at(*pool.wanted_by);
+    facts.driver = &drivers_[*pool.wanted_by];
     facts.spec = pool.spec.get();
   }
   if (entry.driver) {
-    const DriverInForce& driver = drivers_.at(*entry.driver);
+    const DriverInForce& driver = drivers_[*entry.driver];
     facts.held = !driver.problem.empty() || inputs.drivers_in_conflict.contains(driver.driver.id);
   }
   return facts;
@@ -259,7 +339,7 @@ Result<DesiredDaemonSet> Pools::desired_of(PoolId id) {
     });
   }
   auto desired = *pool.desired;
-  if (desired) desired->roll_back = driver_states_[*pool.wanted_by].abandoned == desired->spec_hash;
+  if (desired) desired->roll_back = driver_states_.at(*pool.wanted_by).abandoned == desired->spec_hash;
   return desired;
 }
 
@@ -273,8 +353,7 @@ void Pools::update_pool(PoolId id, const Inputs& inputs, const NodesOfPools& nod
   if (const auto& taint = next.untolerated) {
     next.problem = fmt::format(
         "DaemonSet {} is left as it is: its new template does not tolerate the taint {} of node {}, so Kubernetes "
-        "would "
-        "delete the running driver there",
+        "would delete the running driver there",
         facts.name, taint->text(), nodes.first_with_taint(pool.live ? facts.name : facts.label, *taint));
   }
   if (!pool.refusal.empty() && next.write == pool.refused_write) {
@@ -288,8 +367,14 @@ void Pools::update_pool(PoolId id, const Inputs& inputs, const NodesOfPools& nod
   PoolView view = pool_view(facts, next);
   view.pod_refusal = pod_refusals_.of(facts.name, view.daemon_set_uid);
   if (!last_view || *last_view != view) {
+    if (last_view) add_to(changes.new_views, id);
     last_view = std::make_shared<const PoolView>(std::move(view));
-    changes.views = true;
+  }
+  if (pool.wanted_by) changes.drivers.insert(*pool.wanted_by);
+  dtk_.erase(id);
+  if (pool.wanted_by && pool.has_routed_nodes) {
+    if (const DriverToolkitFacts own = dtk_facts(*pool.spec, pool.key, context_); own != DriverToolkitFacts{})
+      dtk_[id] = own;
   }
 
   const bool is_rendered = pool.wanted_by && pool.has_routed_nodes && pool.desired && pool.desired->has_value();
@@ -306,7 +391,7 @@ void Pools::update_pool(PoolId id, const Inputs& inputs, const NodesOfPools& nod
 
 void Pools::remove(PoolId id) {
   if (const auto driver = pools_.at(id).wanted_by) {
-    std::erase_if(driver_states_[*driver].offers, [&](const auto& entry) {
+    std::erase_if(driver_states_.at(*driver).offers, [&](const auto& entry) {
       const PoolOffer& made = entry.second;
       return made && made->has_value() && (*made)->id == id;
     });
@@ -318,14 +403,16 @@ void Pools::remove(PoolId id) {
 
 Pools::Changes Pools::update(const Inputs& inputs, const NodesOfPools& nodes) {
   // A rollback that an earlier leader began goes on in every pool of the driver.
-  for (const auto& [id, pool] : pools_) {
-    if (pool.live && pool.wanted_by && is_rolled_back(*pool.live, drivers_[*pool.wanted_by])) {
-      driver_states_[*pool.wanted_by].abandoned = pool.live->annotations.rolled_back;
-    }
+  for (const PoolId id : std::set(due_)) {
+    const Pool& pool = pools_.at(id);
+    if (pool.live && pool.wanted_by && is_rolled_back(*pool.live, drivers_[*pool.wanted_by]))
+      abandon(*pool.wanted_by, pool.live->annotations.rolled_back);
   }
+  std::map<std::string, PoolId> by_name;
+  for (const PoolId id : std::exchange(due_, {})) by_name[directory_[id].name] = id;
   Changes changes;
   std::vector<PoolId> unused;
-  for (const auto& [name, id] : directory_.by_name()) {
+  for (const auto& [name, id] : by_name) {
     update_pool(id, inputs, nodes, changes);
     if (pools_.at(id).live || nodes.usage.routed_nodes.any(id)) continue;
     check(!nodes.usage.nodes_awaiting_labels.any(id), "no node awaits the labels of a pool that goes");
@@ -333,30 +420,25 @@ Pools::Changes Pools::update(const Inputs& inputs, const NodesOfPools& nodes) {
     changes.gone.push_back(name);
   }
   for (const PoolId id : unused) remove(id);
-  needs_update_ = false;
   return changes;
 }
 
-std::vector<PoolsOfDriver> Pools::by_driver() const {
-  std::vector<PoolsOfDriver> all(drivers_.size());
-  for (const auto& [name, id] : directory_.by_name()) {
+PoolsOfDriver Pools::of_driver(DriverIndex driver) const {
+  PoolsOfDriver all;
+  for (const auto& [name, id] : pools_wanted_by(driver)) {
     const Pool& pool = pools_.at(id);
-    if (!pool.wanted_by) continue;
     const PoolView& view = *directory_[id].view;
-    PoolsOfDriver& of_driver = all[*pool.wanted_by];
-    of_driver.rolled_back |= view.rolled_back;
+    all.rolled_back |= view.rolled_back;
     if (!pool.has_routed_nodes) continue;
-    if (of_driver.problem.empty()) of_driver.problem = view.problem;
-    if (!view.target) of_driver.awaited_daemon_set = name;
+    if (all.problem.empty()) all.problem = view.problem;
+    if (!view.target) all.awaited_daemon_set = name;
   }
   return all;
 }
 
 DriverToolkitFacts Pools::dtk() const {
   DriverToolkitFacts all;
-  for (const auto& [id, pool] : pools_) {
-    if (!pool.wanted_by || !pool.has_routed_nodes) continue;
-    const DriverToolkitFacts facts = dtk_facts(*pool.spec, pool.key, context_);
+  for (const auto& [id, facts] : dtk_) {
     for (const auto fact : {&DriverToolkitFacts::openshift, &DriverToolkitFacts::wanted,
                             &DriverToolkitFacts::image_stream_missing, &DriverToolkitFacts::rhcos_tags_missing,
                             &DriverToolkitFacts::nfd_too_old, &DriverToolkitFacts::image_stream_broken}) {

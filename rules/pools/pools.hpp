@@ -22,6 +22,7 @@ struct NodesOfPools {
 };
 
 /// Every pool: its name, its DaemonSet and ControllerRevisions, what its driver wants of it, and its view.
+/// `update` works only on the pools that the calls before it concern.
 class Pools {
  public:
   struct Inputs {
@@ -33,17 +34,23 @@ class Pools {
   struct Changes {
     std::vector<DaemonSetChangePtr> changed;
     std::vector<std::string> gone;
-    bool views = false;  // some pool has a new one
+    SomePools new_views;            // but for a pool's first
+    std::set<DriverIndex> drivers;  // for which `of_driver` may answer differently
   };
 
-  Pools(std::string operator_namespace, std::string manager_image);
+  /// `drivers` must outlive it.
+  Pools(const DriversInForce& drivers, std::string operator_namespace, std::string manager_image);
 
   /// Takes DaemonSets, ControllerRevisions, Events and what rendering reads. Objects of other kinds are ignored.
   void apply(const ObjectPtr& object, bool gone);
-  void note_pod(const Pod& pod) { needs_update_ |= pod_refusals_.note_pod(pod); }
+  void note_pod(const Pod& pod);
   void set_container_runtime(const std::string& runtime);
-  /// Withdraws every offer, so all nodes must be routed again.
-  void set_drivers(DriversInForce drivers);
+  /// These are new, edited or no longer in force. Their offers are withdrawn, so their nodes must be routed again.
+  void follow_drivers(const std::map<DriverIndex, std::string>& changed);
+  /// Their usage, or one of `Inputs`, has changed.
+  void revisit(const SomePools& pools);
+  /// The driver has entered or left a conflict.
+  void revisit_pools_of(const std::set<DriverIndex>& drivers);
   // Fleet explains these three.
   void roll_back(const std::string& driver, const SpecHash& spec_hash);
   void set_removing_gate(const Object& daemon_set);
@@ -51,19 +58,16 @@ class Pools {
 
   const RenderContext& render_context() const { return context_; }
   const PoolDirectory& directory() const { return directory_; }
-  /// Whether the directory has changed, since the last call, in a way that may change the route of any node.
-  bool take_directory_change();
-  /// Names a pool, and adds it if it is new. The answer stays the same until the pool goes or the drivers change.
+  /// The pools whose entries have changed, since the last call, in a way that may change the route of a node.
+  SomePools take_directory_changes();
+  /// Names a pool, and adds it if it is new. The answer stays the same until the pool goes or its driver changes.
   const PoolOffer& offer(const PoolRequest& request, const NodesOfPools& nodes);
 
-  /// Whether a call above has given `update` something to do. A change in its arguments does too.
-  bool needs_update() const { return needs_update_; }
   /// Decides each pool's next write and view, and removes the pools with no DaemonSet and no node.
   Changes update(const Inputs& inputs, const NodesOfPools& nodes);
 
   // As of the last `update`.
-  /// One for each driver in force.
-  std::vector<PoolsOfDriver> by_driver() const;
+  PoolsOfDriver of_driver(DriverIndex driver) const;
   DriverToolkitFacts dtk() const;
 
  private:
@@ -93,8 +97,13 @@ class Pools {
   PoolId find_or_add(const std::string& name);
   const DriverDaemonSet* daemon_set_named(const std::string& name) const;
   void apply_daemon_set(const ObjectPtr& object, bool gone);
+  void apply_revision(const ObjectPtr& object, bool gone);
+  void revisit_daemon_set(const std::string& uid);
   void update_directory(PoolId id);
-  void forget_renderings();
+  void add_to(SomePools& pools, PoolId id) const;
+  void forget_renderings(const std::function<bool(const DriverSpec&)>& is_affected);
+  void abandon(DriverIndex driver, const SpecHash& spec_hash);
+  std::map<std::string, PoolId> pools_wanted_by(DriverIndex driver) const;
 
   PoolOffer make_offer(const PoolRequest& request, const NodesOfPools& nodes);
   std::string choose_name(const DriverSpec& spec, const Platform& key, const NodesOfPools& nodes);
@@ -107,16 +116,21 @@ class Pools {
   void remove(PoolId id);
 
   RenderContext context_;
-  std::map<std::string, ControllerRevision> revisions_;
-  DriversInForce drivers_;
-  std::vector<DriverState> driver_states_;  // one for each of those
+  std::map<std::string, std::map<std::string, ControllerRevision>>
+      revisions_;                  // by their DaemonSet's UID, then by name
+  StringMap owners_of_revisions_;  // that UID, by the revision's name
+  std::map<std::string, PoolId> by_daemon_set_uid_;
+  const DriversInForce& drivers_;
+  std::unordered_map<DriverIndex, DriverState> driver_states_;  // one for each of those
   PoolDirectory directory_;
   std::map<PoolId, Pool> pools_;                                          // the same pools as in the directory
   std::map<std::string, std::pair<std::string, Platform>> name_holders_;  // the driver's UID and the key, by name
   PodRefusals pod_refusals_;
 
-  bool directory_changed_ = false;
-  bool needs_update_ = false;
+  std::map<PoolId, DriverToolkitFacts> dtk_;  // of the pools on OpenShift that nodes are routed to
+
+  SomePools directory_changes_;
+  std::set<PoolId> due_;  // for the next `update`
 };
 
 }  // namespace gpufleet::rules

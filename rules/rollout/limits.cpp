@@ -1,10 +1,8 @@
 #include "rules/rollout/limits.hpp"
 
-#include "rules/rollout/policy.hpp"
-
 namespace gpufleet::rules {
 
-RolloutLimits rollout_limits(const std::vector<ObjectPtr>& policies, const std::string& driver) {
+RolloutLimits rollout_limits(const std::map<std::string, rollout::Policy>& policies, const std::string& driver) {
   RolloutLimits limits;
   std::optional<Duration> restart;
   std::optional<Duration> validation;
@@ -12,8 +10,7 @@ RolloutLimits rollout_limits(const std::vector<ObjectPtr>& policies, const std::
     if (other && (!shortest || *other < *shortest)) shortest = other;
   };
   std::map<std::string, Selector> checks;  // by text, so that the order of the policies does not matter
-  for (const auto& object : policies) {
-    const auto policy = rollout::read_policy(object);
+  for (const auto& [name, policy] : policies) {
     if (!policy.covers(driver)) continue;
     limits.covered = true;
     limits.restart_in_place &= policy.restart_in_place;

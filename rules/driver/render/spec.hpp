@@ -55,6 +55,12 @@ struct DriverSpec {
   rendering::Reference licensing_secret;
   rendering::Reference secret_env;
   bool licensing_token = false;  // nlsEnabled
+  /// Whether one of the above has this name. No other ConfigMap or Secret makes a pool render again.
+  bool refers_to(std::string_view name) const {
+    return repo_config.name == name || cert_config.name == name || module_config.name == name ||
+           topology_config.name == name || licensing_config.name == name || licensing_secret.name == name ||
+           secret_env.name == name;
+  }
 
   Json startup_probe;  // timings; null for no probe
   Json liveness_probe;

@@ -19,6 +19,10 @@ ObjectPtr policy_object(const std::string& name, const char* created, bool use_n
   return samples::share(Object{.kind = cluster_policies, .name = name, .uid = "uid-" + name, .body = body});
 }
 
+PoolsOfDriver no_pools(DriverIndex /*driver*/) {
+  return {};
+}
+
 TEST(Drivers, TheOldestClusterPolicySetsTheModeAndTheOthersAreIgnored) {
   Drivers drivers;
   drivers.apply(driver_object("1"), false);
@@ -26,11 +30,10 @@ TEST(Drivers, TheOldestClusterPolicySetsTheModeAndTheOthersAreIgnored) {
   drivers.apply(policy_object("b", "2030-01-01T00:00:00Z", false), false);
   EXPECT_TRUE(drivers.read().settings);
   EXPECT_EQ(drivers.settings().mode, Mode::cluster_policy);
-  ASSERT_EQ(drivers.in_force().size(), 1);
-  EXPECT_EQ(drivers.in_force()[0].driver.id, cluster_policy_driver);
+  EXPECT_THAT(drivers.in_force().by_id(), testing::ElementsAre(testing::Key(cluster_policy_driver)));
 
-  drivers.update_views({}, {PoolsOfDriver{}});
-  const auto findings = drivers.findings({}, {PoolsOfDriver{}}, {});
+  drivers.update_views({}, no_pools);
+  const auto findings = drivers.update_findings({}, no_pools, {}).changed;
   ASSERT_EQ(findings.size(), 3);
   EXPECT_EQ(findings[0].message, "the older ClusterPolicy b is in force");
   EXPECT_EQ(findings[2].message, "ClusterPolicy b does not set spec.driver.useNvidiaDriverCRD");
@@ -39,12 +42,35 @@ TEST(Drivers, TheOldestClusterPolicySetsTheModeAndTheOthersAreIgnored) {
 TEST(Drivers, AWriteOfTheStatusLeavesTheDriversInForceAsTheyAre) {
   Drivers drivers;
   drivers.apply(driver_object("1"), false);
-  EXPECT_TRUE(drivers.read().in_force);
+  EXPECT_EQ(drivers.read().drivers.size(), 1);
+  drivers.update_views({}, no_pools);
+  drivers.update_findings({}, no_pools, {});
   drivers.apply(driver_object("1"), false);
-  const Drivers::Changes changes = drivers.read();
-  EXPECT_TRUE(changes.statuses);
-  EXPECT_FALSE(changes.in_force);
-  EXPECT_FALSE(drivers.read().statuses);
+  EXPECT_THAT(drivers.read().drivers, testing::IsEmpty());
+  EXPECT_EQ(drivers.update_findings({}, no_pools, {}).changed.size(), 1);
+  EXPECT_THAT(drivers.update_findings({}, no_pools, {}).changed, testing::IsEmpty());
+}
+
+TEST(Drivers, NeitherAnotherDriverNorThePolicysStatusMakesWorkForADriver) {
+  Drivers drivers;
+  const auto looked_at_after = [&](const kube::Resource& kind, const std::string& name, const Json& body) {
+    drivers.apply(samples::share(Object{.kind = kind, .name = name, .uid = name, .body = body}), false);
+    drivers.read();
+    std::set<std::string> ids;
+    const auto pools_of = [&](DriverIndex driver) {
+      ids.insert(drivers.in_force()[driver].driver.id);
+      return PoolsOfDriver{};
+    };
+    drivers.update_views({}, pools_of);
+    drivers.update_findings({}, pools_of, {});
+    return ids;
+  };
+  for (const char* name : {"b", "a", "c"})
+    EXPECT_THAT(looked_at_after(nvidia_drivers, name, driver_object("")->body), testing::ElementsAre(name));
+  Json policy = Json::parse(R"({"spec": {"drivers": ["a", "b"]}})");
+  EXPECT_THAT(looked_at_after(rollout_policies, "careful", policy), testing::ElementsAre("a", "b"));
+  policy["status"]["phase"] = "Idle";
+  EXPECT_THAT(looked_at_after(rollout_policies, "careful", policy), testing::IsEmpty());
 }
 
 TEST(Drivers, WhatCannotBeReadKeepsItsLastValueButOnlyForTheSameDriver) {
@@ -52,8 +78,8 @@ TEST(Drivers, WhatCannotBeReadKeepsItsLastValueButOnlyForTheSameDriver) {
   const auto view_after = [&](const ObjectPtr& object) {
     drivers.apply(object, false);
     drivers.read();
-    drivers.update_views({}, {PoolsOfDriver{}});
-    return *drivers.views().at(0);
+    drivers.update_views({}, no_pools);
+    return *drivers.views().at(drivers.in_force().by_id().at("main"));
   };
   const DriverView sound = view_after(driver_object("1", {{"upgradePolicy", {{"maxParallelUpgrades", 7}}}}));
   ASSERT_FALSE(sound.spec_hash.empty());

@@ -160,17 +160,13 @@ TEST_F(SmallFleet, AnotherDriversChangeRendersNothingAgainButTheClusterPolicysHo
   EXPECT_THAT(to_text(pool_of("n").live->body), testing::HasSubstr("/other-root"));
 }
 
-TEST_F(SmallFleet, APoolHasNoTargetFromTheNeedOfANewTemplateUntilItsWriterIsAtRest) {
+TEST_F(SmallFleet, APoolHasNoTargetWhileItNeedsANewTemplate) {
   start();
   put_driver("main", {{"default", true}}, "2.0");
   resolve();
   EXPECT_TRUE(pool_of("n").write.changes_digest);
   EXPECT_FALSE(of("n").pool->target);
-  fleet.set_writing(pool_of("n").name, true);
   put_driver("main", {{"default", true}}, "1.0");
-  resolve();
-  EXPECT_FALSE(of("n").pool->target);
-  fleet.set_writing(pool_of("n").name, false);
   resolve();
   EXPECT_TRUE(of("n").pool->target);
 }

@@ -50,7 +50,14 @@ FleetChanges Outcome::resolve(Fleet& fleet) {
   for (const DaemonSetChangePtr& change : changes.pools) pools[change->name] = *change;
   for (const std::string& name : changes.pools_gone) EXPECT_EQ(pools.erase(name), 1) << name;
   if (changes.rollout_policies) rollout_policies = fleet.rollout_policies();
-  drivers = fleet.drivers();
+  for (const std::string& id : changes.views_gone)
+    EXPECT_EQ(std::erase_if(drivers, [&](const DriverViewPtr& view) { return view->id == id; }), 1) << id;
+  for (const DriverViewPtr& view : changes.views) {
+    std::erase_if(drivers, [&](const DriverViewPtr& known) { return known->id == view->id; });
+    drivers.push_back(view);
+  }
+  std::sort(drivers.begin(), drivers.end(), [](const auto& a, const auto& b) { return a->id < b->id; });
+  EXPECT_EQ(drivers, fleet.drivers());
   summary = fleet.summary();
   dtk = fleet.dtk();
   claimants.clear();
@@ -80,6 +87,7 @@ std::string first_difference(Outcome a, Outcome b) {
     for (auto& [name, facts] : outcome->nodes) {
       facts.assignment.pool = pool_view(facts.assignment.pool);
       facts.assignment.running = pool_view(facts.assignment.running);
+      facts.assignment.former = pool_view(facts.assignment.former);
     }
   }
   // A node's epoch counts resolves, so it is left out.

@@ -11,7 +11,7 @@ namespace {
 
 Claims claims_of(const std::vector<Driver>& drivers) {
   DriversInForce list;
-  for (const Driver& driver : drivers) list.push_back({driver});
+  for (const Driver& driver : drivers) list.add({driver});
   return Claims(list);
 }
 
@@ -45,6 +45,20 @@ TEST(Claims, SeveralDefaultsOrAReservedKeyFreezeEveryOwner) {
     EXPECT_EQ(conflict.freeze, OwnershipConflict::Freeze::all_owners);
     EXPECT_THAT(conflict.involved.at("sly"), testing::HasSubstr(key));
   }
+}
+
+TEST(Claims, DriversComeAndGoOneByOneEvenIfEachHasAKeyOfItsOwn) {
+  Claims claims;
+  for (DriverIndex position = 0; position < 100; ++position) {
+    const std::string name = std::to_string(position);
+    const DriverInForce driver{{.id = name, .node_selector = {{"team-" + name, "true"}}}};
+    EXPECT_TRUE(claims.set(position, &driver));
+    EXPECT_FALSE(claims.set(position, &driver));
+  }
+  const Labels node{{"team-10", "true"}, {"team-8", "false"}, {"team-9", "true"}};
+  EXPECT_THAT(claims.claim(node), testing::ElementsAre(10, 9)) << "in the order of their names";
+  EXPECT_TRUE(claims.set(10, nullptr));
+  EXPECT_THAT(claims.claim(node), testing::ElementsAre(9));
 }
 
 TEST(Claims, TheIndexFindsWhatTryingEverySelectorWould) {

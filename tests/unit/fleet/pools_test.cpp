@@ -21,13 +21,15 @@ class PoolsAlone : public testing::Test {
         .kind = cluster_policies, .name = "policy", .uid = "uid-policy", .body = {{"spec", {{"driver", driver}}}}});
     const DriverInForce in_force = put_in_force(read_cluster_policy_driver(policy), nullptr);
     spec_hash = in_force.spec_hash;
-    pools.set_drivers({in_force});
+    drivers[0] = in_force;
+    pools.follow_drivers({{0, cluster_policy_driver}});
   }
 
   PoolId offer(const Platform& platform) { return pools.offer({0, &platform}, nodes).value()->id; }
   std::string name_for(const Platform& platform) { return pools.directory()[offer(platform)].name; }
 
-  Pools::Changes update() {
+  Pools::Changes update(const SomePools& with_other_usage = {.all = true}) {
+    pools.revisit(with_other_usage);
     Pools::Changes changes = pools.update({Mode::cluster_policy, "uid-policy", false, conflicts}, nodes);
     if (!changes.changed.empty()) last = *changes.changed.back();
     return changes;
@@ -62,7 +64,8 @@ class PoolsAlone : public testing::Test {
 
   const Platform jammy{"ubuntu", "22.04"};
   const Platform noble{"ubuntu", "24.04"};
-  Pools pools{"operator", "example.org/manager:1"};
+  DriversInForce drivers{{.driver = {.id = cluster_policy_driver}}};
+  Pools pools{drivers, "operator", "example.org/manager:1"};
   SpecHash spec_hash;
   StringMap conflicts;
   PoolUsage usage;
@@ -103,13 +106,21 @@ TEST_F(PoolsAlone, ADaemonSetIsRemovedOnlyWhenNoNodeHasItsLabelOrItsPod) {
   EXPECT_EQ(last.write.action, WriteAction::remove);
 }
 
+TEST_F(PoolsAlone, ObjectsOfOthersMakeNoWorkForAPool) {
+  const PoolId pool = start();
+  for (const kube::Resource& kind : {kube::config_maps, kube::secrets, kube::daemon_sets, kube::controller_revisions})
+    pools.apply(samples::share(Object{.kind = kind, .name = "other", .uid = "uid-other"}), false);
+  EXPECT_THAT(update({.names = {"other"}}).drivers, testing::IsEmpty());
+  EXPECT_THAT(update({.ids = {pool}}).drivers, testing::ElementsAre(0));
+}
+
 TEST_F(PoolsAlone, ARefusedWriteBecomesTheDriversProblemUntilItIsCleared) {
   usage.routed_nodes.add(offer(jammy), +1);
   update();
   pools.set_refusal(last.name, last.write, "forbidden");
   update();
   EXPECT_EQ(last.write.action, WriteAction::none);
-  EXPECT_EQ(pools.by_driver().at(0).problem, "forbidden");
+  EXPECT_EQ(pools.of_driver(0).problem, "forbidden");
   pools.set_refusal(last.name, {}, "");
   update();
   EXPECT_EQ(last.write.action, WriteAction::create);
@@ -122,7 +133,7 @@ TEST_F(PoolsAlone, ANewTemplateChangesNoRouteAndIsNotWrittenInAConflict) {
   start();
   read_driver("2.0");
   offer(jammy);
-  pools.take_directory_change();
+  pools.take_directory_changes();
   conflicts[cluster_policy_driver] = "conflict";
   update();
   EXPECT_EQ(last.write.action, WriteAction::none);
@@ -130,7 +141,7 @@ TEST_F(PoolsAlone, ANewTemplateChangesNoRouteAndIsNotWrittenInAConflict) {
   update();
   EXPECT_TRUE(last.write.changes_template);
   store_write();
-  EXPECT_FALSE(pools.take_directory_change());
+  EXPECT_THAT(pools.take_directory_changes().ids, testing::IsEmpty());
 }
 
 TEST_F(PoolsAlone, ANewSpecStoresTheProvenTemplateAndTheGenerationOfItsWrite) {

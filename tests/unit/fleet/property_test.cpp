@@ -82,7 +82,7 @@ Json without_proven_template(const DaemonSetWrite& write) {
   return operations;
 }
 
-/// Three decisions stand until the drivers are read again, so that a node event costs no pass over all nodes.
+/// Three decisions stand until their driver is read again, so that a node event costs no pass over all nodes.
 /// Names the one in which the two differ, if any.
 std::string standing_decision(const Outcome& stepwise, const Outcome& fresh) {
   const auto is_plain = [](const std::string& name) {
@@ -110,7 +110,7 @@ std::string standing_decision(const Outcome& stepwise, const Outcome& fresh) {
 }
 
 void read_drivers_again(Fleet& fleet) {
-  fleet.apply({std::make_shared<const Object>(Object{.kind = nvidia_drivers, .name = "none"}), /*gone=*/true});
+  fleet.apply({std::make_shared<const Object>(Object{.kind = cluster_policies, .name = "none"}), /*gone=*/true});
 }
 
 void count_situations(const Outcome& outcome, const FleetChanges& changes, Situations& seen) {
@@ -149,6 +149,7 @@ void count_situations(const Outcome& outcome, const FleetChanges& changes, Situa
   for (const auto& [name, pool] : outcome.pools) {
     count("a DaemonSet is to be created", pool.write.action == Action::create);
     count("a DaemonSet is to get a new digest", pool.write.changes_digest);
+    count("a DaemonSet is to lose its gate", pool.write.removes_gate);
     count("a DaemonSet is to get a new selector", pool.write.action == Action::select_on_pool);
     count("a DaemonSet is to be orphaned", pool.write.action == Action::orphan);
     count("a DaemonSet is to be removed", pool.write.action == Action::remove);

@@ -15,7 +15,7 @@ struct Feeder {
   Fleet& fleet;
   void operator()(const Update& update) const { fleet.apply(update); }
   void operator()(const RollBack& message) const { fleet.roll_back(message.driver, message.spec_hash); }
-  void operator()(const Writing& message) const { fleet.set_writing(message.pool, message.writing); }
+  void operator()(const RemovingGate& message) const { fleet.set_removing_gate(*message.daemon_set); }
   void operator()(const Refusal& message) const { fleet.set_refusal(message.pool, message.write, message.cause); }
   void operator()(const Readiness& message) const { fleet.set_driver_ready(message.uid, message.ready); }
 };
@@ -141,6 +141,7 @@ void RandomHistory::change_node() {
   }
   Node node = *nodes_.at(name);
   node.ready = !one_in(8);
+  if (one_in(4)) node.taints = one_in(2) ? std::vector<Taint>{{"repair", "", true}} : std::vector<Taint>{};
   const StringMap changes = one_of<StringMap>({
       {{"team", one_of({"", "a", "b"})}},
       {{"team", "a"}, {"rack", "1"}},
@@ -378,8 +379,8 @@ void RandomHistory::send_message(const Outcome& outcome) {
       inputs_.emplace_back(refusals_[pool.name] = {pool.name, pool.write, "refused"});
     } else if (refusals_.erase(pool.name) > 0) {
       inputs_.emplace_back(Refusal{pool.name});
-    } else {
-      inputs_.emplace_back(writing_[pool.name] = {pool.name, !writing_[pool.name].writing});
+    } else if (pool.live) {
+      inputs_.emplace_back(gate_removals_[pool.name] = {pool.live});
     }
   }
 }
@@ -456,13 +457,13 @@ std::vector<Input> RandomHistory::standing_messages(const Outcome& outcome) {
     return !view || view->spec_hash != entry.second.spec_hash;
   });
   std::erase_if(readiness_, [&](const auto& entry) { return !view_of(entry.first); });
-  std::erase_if(writing_, [&](const auto& entry) { return !outcome.pools.contains(entry.first); });
+  std::erase_if(gate_removals_, [&](const auto& entry) { return !outcome.pools.contains(entry.first); });
   std::erase_if(refusals_, [&](const auto& entry) { return !outcome.pools.contains(entry.first); });
 
   std::vector<Input> all;
   for (const auto& [uid, message] : rollbacks_) all.emplace_back(message);
   for (const auto& [uid, message] : readiness_) all.emplace_back(message);
-  for (const auto& [name, message] : writing_) all.emplace_back(message);
+  for (const auto& [name, message] : gate_removals_) all.emplace_back(message);
   for (const auto& [name, message] : refusals_) all.emplace_back(message);
   return all;
 }

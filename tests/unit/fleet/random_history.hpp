@@ -12,9 +12,8 @@ struct RollBack {
   std::string driver;
   SpecHash spec_hash;
 };
-struct Writing {
-  std::string pool;
-  bool writing = false;
+struct RemovingGate {
+  ObjectPtr daemon_set;
 };
 struct Refusal {
   std::string pool;
@@ -25,7 +24,7 @@ struct Readiness {
   std::string uid;
   bool ready = false;
 };
-using Input = std::variant<Update, RollBack, Writing, Refusal, Readiness>;
+using Input = std::variant<Update, RollBack, RemovingGate, Refusal, Readiness>;
 
 void feed(Fleet& fleet, const std::vector<Input>& inputs);
 
@@ -89,7 +88,7 @@ class RandomHistory {
 
   std::map<std::string, RollBack> rollbacks_;  // by the driver's UID
   std::map<std::string, Readiness> readiness_;
-  std::map<std::string, Writing> writing_;  // by pool
+  std::map<std::string, RemovingGate> gate_removals_;  // by pool
   std::map<std::string, Refusal> refusals_;
 };
 

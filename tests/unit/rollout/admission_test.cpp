@@ -117,16 +117,16 @@ TEST_F(Admitting, TheDecisionChangesNothingAndFollowsWhateverGatesItIsGiven) {
   group->set_watches_fresh(false);
   step();
   const Moment moment{now, /*watches_fresh=*/true};
-  EXPECT_EQ(admit(group->drivers(), all_gates(), moment).nodes.size(), 3U);
-  EXPECT_EQ(admit(group->drivers(), all_gates(), moment).nodes.size(), 3U);
-  EXPECT_EQ(admit(group->drivers(), {}, moment).nodes.size(), 4U);
+  EXPECT_EQ(admit(group->active_drivers(), all_gates(), moment).nodes.size(), 3U);
+  EXPECT_EQ(admit(group->active_drivers(), all_gates(), moment).nodes.size(), 3U);
+  EXPECT_EQ(admit(group->active_drivers(), {}, moment).nodes.size(), 4U);
 
   Gates more = all_gates();
   more.of_limits.push_back([](const Question& question, const Node& next) {
     if (question.chosen.slots_used(question.driver) < 2) return Answer{};
     return Answer{Answer::Kind::full, {BlockReason::budget, "no room for " + next.name}};
   });
-  const Admission admission = admit(group->drivers(), more, moment);
+  const Admission admission = admit(group->active_drivers(), more, moment);
   EXPECT_EQ(admission.nodes.size(), 2U);
   EXPECT_EQ(queue_reason(a(), admission), "no room for a-2");
 }

@@ -82,14 +82,15 @@ TEST(RolloutLimits, AreTheShortestTimeoutsAndEveryCheckOfThePoliciesThatCover) {
                              "validation": {"podSelector": "b=1"}})"),
       policy_object("b", R"({"drivers": ["x"], "failure": {"restartTimeout": "1h"}, "paused": 1,
                              "validation": {"podSelector": "a=1"}})")};
-  const RolloutLimits both = rollout_limits(policies, "x");
+  const std::map<std::string, Policy> read{{"a", read_policy(policies[0])}, {"b", read_policy(policies[1])}};
+  const RolloutLimits both = rollout_limits(read, "x");
   EXPECT_TRUE(both.covered);
   EXPECT_EQ(both.restart_timeout, 1h);
   EXPECT_EQ(both.validation_timeout, 10min);
   EXPECT_EQ(both.validation.size(), 2U);
-  EXPECT_EQ(both, rollout_limits({policies[1], policies[0]}, "x"));
-  EXPECT_EQ(rollout_limits(policies, "y").restart_timeout, 2h);
-  EXPECT_EQ(rollout_limits(policies, "z"), RolloutLimits{});
+  EXPECT_EQ(both, rollout_limits({{"a", read.at("b")}, {"b", read.at("a")}}, "x"));
+  EXPECT_EQ(rollout_limits(read, "y").restart_timeout, 2h);
+  EXPECT_EQ(rollout_limits(read, "z"), RolloutLimits{});
 }
 
 }  // namespace

@@ -72,6 +72,21 @@ TEST_F(Stages, NoCanaryStartsBeforeTheRolloutIsStored) {
   EXPECT_FALSE(group->decide(now).store_now);
 }
 
+TEST_F(Stages, ADriverIsLookedAtOnlyUntilItsRolloutHasEndedAndIsStored) {
+  add_driver("idle", "xx");
+  const Names all = begin("{}");
+  ASSERT_EQ(all.size(), 8U);
+  EXPECT_THAT(group->active_drivers(), testing::ElementsAre(&group->drivers().at("a")));
+  finish(all);
+  server_up = false;
+  EXPECT_THAT(group->decide(now).to_store, testing::ElementsAre("fleet"));
+  EXPECT_THAT(group->decide(now).to_store, testing::IsEmpty()) << "it is asked for once";
+  EXPECT_EQ(group->active_drivers().size(), 1U);
+  server_up = true;
+  step();
+  EXPECT_THAT(group->active_drivers(), testing::IsEmpty());
+}
+
 TEST_F(Stages, NodesThatJoinAreNoCanaries) {
   ASSERT_EQ(begin(two_canaries, 1), Names{"a-0"});
   for (const char* name : {"late-0", "late-1"}) add_node("a", name);

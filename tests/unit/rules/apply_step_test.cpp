@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "rules/applier/set_register.hpp"
 #include "tests/unit/rules/samples.hpp"
 
 namespace gpufleet::rules {
@@ -54,6 +55,30 @@ TEST_F(Applying, OfTwoSetsThatHoldOneObjectTheFirstDecides) {
   exists(kube::config_maps, manifest("shared", "1"));
   EXPECT_THAT(applied(), testing::IsEmpty());
   EXPECT_EQ(step().outcomes.at("second").state, State::applied);
+}
+
+TEST_F(Applying, AStepLooksOnlyAtTheSetsOfWhatChangedAndAtThoseThatDecideForThem) {
+  SetRegister all;
+  const auto due_sets = [&] {
+    std::string names;
+    for (const auto& [name, set] : all.take_due().sets) names += name;
+    return names;
+  };
+  for (const char* name : {"a", "b", "c"}) {
+    want(name, {{kube::roles, manifest(name)}, {kube::config_maps, manifest("shared")}});
+    all.put(name, sets.at(name));
+  }
+  EXPECT_EQ(due_sets(), "abc");
+  all.touch({kube::config_maps, "unrelated"});
+  EXPECT_EQ(due_sets(), "");
+  all.touch({kube::roles, "c"});
+  EXPECT_EQ(due_sets(), "ac");
+  all.touch({kube::config_maps, "shared"});
+  EXPECT_EQ(due_sets(), "abc");
+  all.erase("a");
+  const SetRegister::Due after = all.take_due();
+  EXPECT_THAT(after.sets, testing::ElementsAre(testing::Key("b")));
+  EXPECT_TRUE(after.objects.contains({kube::roles, "a"})) << "it may have to be pruned";
 }
 
 TEST_F(Applying, DriftIsRepairedUnlessItIsWhatTheServerMadeOfTheLastWrite) {
