@@ -8,6 +8,9 @@ PREFIX ?= /usr/local
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
+# The first of the simulation's seeds that differ from commit to commit. Empty outside a checkout.
+COMMIT_SEED ?= $(shell hash=$$(git rev-parse --short=10 HEAD 2>/dev/null) && echo $$((0x$$hash + 1000)))
+
 configure = cmake -G Ninja --log-level=WARNING -S . -B
 ctest = ctest --output-on-failure --no-tests=error
 
@@ -28,7 +31,8 @@ demo: with-tests
 
 test: with-tests
 	cmake --build $(BUILD)
-	$(ctest) --test-dir $(BUILD) -j $(TEST_JOBS) $(if $(ONLY),-R '$(ONLY)')
+	$(if $(COMMIT_SEED),@echo "This commit's simulation seeds begin at $(COMMIT_SEED); 'make simulate SEED=N' replays one")
+	GPUFLEET_SIM_COMMIT_SEED=$(COMMIT_SEED) $(ctest) --test-dir $(BUILD) -j $(TEST_JOBS) $(if $(ONLY),-R '$(ONLY)')
 
 simulate: with-tests
 	cmake --build $(BUILD) --target simulate

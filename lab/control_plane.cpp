@@ -92,6 +92,7 @@ void ControlPlane::start_api_server() {
                  "--profiling=false",
                  "--authorization-mode=RBAC",
                  "--disable-admission-plugins=TaintNodesByCondition",  // no node controller would lift its taint
+                 "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",  // as on OpenShift
                  "--service-account-issuer=https://kubernetes.default.svc",
                  "--audit-log-maxsize=100000",
                  file("cert-dir", ""),
@@ -111,6 +112,10 @@ void ControlPlane::start_controller_manager() {
       launch("kube-controller-manager", {"kube-controller-manager", "--kubeconfig=" + admin_kubeconfig().string(),
                                          "--secure-port=0", "--leader-elect=false", "--kube-api-qps=2000",
                                          "--kube-api-burst=4000", "--controllers=" + options_.controllers}));
+  if (!options_.scheduler) return;
+  scheduler_ = std::make_unique<Process>(launch(
+      "kube-scheduler",
+      {"kube-scheduler", "--kubeconfig=" + admin_kubeconfig().string(), "--secure-port=0", "--leader-elect=false"}));
 }
 
 void ControlPlane::restart_api_server() {

@@ -12,9 +12,11 @@ struct ControlPlaneOptions {
   /// These come last, so they win over the lab's own.
   Arguments api_server_flags;
   /// Of kube-controller-manager.
-  std::string controllers = "daemonset,garbagecollector,serviceaccount,disruption,podgc";
+  std::string controllers = "daemonset,garbagecollector,serviceaccount,disruption,podgc,replicaset";
   /// Spends memory to save the servers' garbage collection. Not for thousands of nodes.
   bool small = true;
+  /// Runs the real kube-scheduler, which places workloads too, in the place of the simulated one.
+  bool scheduler = false;
 };
 
 /// A real etcd, kube-apiserver and kube-controller-manager from PATH, on loopback.
@@ -23,7 +25,8 @@ class ControlPlane {
   /// Returns once the API server is ready.
   explicit ControlPlane(ControlPlaneOptions options = {});
 
-  /// Apart from the rest, because its garbage collector is slow to notice CRDs that come later.
+  /// With the scheduler, if the options ask for it. Apart from the rest, because its garbage collector is slow to
+  /// notice CRDs that come later.
   void start_controller_manager();
 
   Process& etcd() { return *etcd_; }
@@ -61,6 +64,7 @@ class ControlPlane {
   std::unique_ptr<Process> etcd_;
   std::unique_ptr<Process> api_server_;
   std::unique_ptr<Process> controller_manager_;
+  std::unique_ptr<Process> scheduler_;
 };
 
 }  // namespace gpufleet::lab

@@ -53,6 +53,14 @@ std::vector<ContainerView> containers_in(Element pod, std::string_view pointer) 
   return containers;
 }
 
+std::string digest_of(Element pod) {
+  std::string digest;
+  each_item(pod, "/spec/containers/0/env", [&](Element variable) {
+    if (text_in(variable, "/name") == "DRIVER_CONFIG_DIGEST") digest = text_in(variable, "/value");
+  });
+  return digest;
+}
+
 bool asks_for_a_gpu(Element pod) {
   bool found = text_in(pod, "/spec/resourceClaims/0/resourceClaimName").find("gpu") != std::string::npos;
   each_item(pod, "/spec/containers", [&](Element container) {
@@ -97,10 +105,12 @@ PodView pod_view_of(Element pod) {
                .labels = map_in(pod, "/metadata/labels"),
                .node = text_in(pod, "/spec/nodeName"),
                .phase = text_in(pod, "/status/phase"),
+               .digest = digest_of(pod),
                .init_containers = containers_in(pod, "/spec/initContainers"),
                .containers = containers_in(pod, "/spec/containers"),
                .placement = placement_of(pod),
                .terminating = !text_in(pod, "/metadata/deletionTimestamp").empty(),
+               .refused = text_in(pod, "/status/initContainerStatuses/0/state/waiting/reason") == "CrashLoopBackOff",
                .uses_gpu = asks_for_a_gpu(pod)};
   view.bound = !view.node.empty();
   if (!view.bound) {

@@ -6,6 +6,7 @@
 
 #include "kube/model/resource.hpp"
 #include "lab/placement/placement.hpp"
+#include "rules/model/names.hpp"
 
 namespace gpufleet::lab {
 
@@ -59,6 +60,13 @@ kube::Request start_request(const PodView& pod) {
           .content_type = kube::merge_patch_type};
 }
 
+/// The status of a pod whose first init container, the driver manager, cannot unload the modules.
+kube::Request refuse_request(const PodView& pod) {
+  PodView crashing = pod;
+  crashing.init_containers.front().image = "driver-manager:666";
+  return start_request(crashing);
+}
+
 kube::Request bind_request(const PodView& pod) {
   return {.method = "POST",
           .path = kube::pods.path(pod.space, pod.name) + "/binding",
@@ -76,6 +84,14 @@ kube::Request reap_request(const PodView& pod) {
 
 void Kubelets::set_start_delay(Duration delay) {
   reconfigure([&] { start_delay_ = delay; });
+}
+
+void Kubelets::set_stop_delay(Duration delay) {
+  reconfigure([&] { stop_delay_ = delay; });
+}
+
+void Kubelets::set_fast_path(bool present) {
+  reconfigure([&] { fast_path_ = present; });
 }
 
 void Kubelets::set_dead(const std::string& node, bool dead) {
@@ -101,6 +117,11 @@ void Kubelets::reconfigure(const std::function<void()>& change) {
 
 void Kubelets::on_node(const NodeView& node, bool gone) {
   Host& host = hosts_[node.name];
+  for (const char* key : {rules::label::os_version, rules::label::kernel}) {
+    const std::string value = value_of(node.labels, key);
+    const bool rebooted = !value.empty() && host.labels.contains(key) && host.labels[key] != value;
+    if (gone || rebooted) host.loaded.clear();
+  }
   host.labels = gone ? Json() : Json(node.labels);
   host.taints = node.taints;
   host.cordoned = node.cordoned;
@@ -113,7 +134,10 @@ void Kubelets::on_pod(const PodView& pod, bool gone) {
   if (gone) {
     host.pods.erase(pod.uid);
   } else {
-    host.pods[pod.uid].pod = pod;
+    PodView& known = host.pods[pod.uid].pod;
+    // Its driver manager has unloaded whatever else was there.
+    if (pod.is_driver && pod.phase == "Running" && known.phase != "Running") host.loaded = pod.ready ? pod.digest : "";
+    known = pod;
   }
   tend(host);
 }
@@ -121,6 +145,8 @@ void Kubelets::on_pod(const PodView& pod, bool gone) {
 void Kubelets::tend(Host& host) {
   for (auto& entry : host.pods) {
     const Step step = next_step(entry.second.pod, host);
+    // Requests can overtake each other, so a start waits until the refusal before it has been stored.
+    if (step == Step::start && entry.second.begun == Step::refuse && !entry.second.pod.refused) continue;
     if (step > entry.second.begun) begin(entry.second, step);
   }
 }
@@ -138,29 +164,44 @@ bool Kubelets::may_bind(const PodView& pod, const Host& host) {
   });
 }
 
+bool Kubelets::must_refuse(const PodView& pod, const Host& host) const {
+  if (!pod.is_driver || pod.init_containers.empty() || host.loaded.empty()) return false;
+  const bool takes_over =
+      pod.digest == host.loaded && fast_path_ && value_of(pod.labels, "nvidia.com/precompiled") != "true";
+  return !takes_over && std::any_of(host.pods.begin(), host.pods.end(),
+                                    [](const auto& entry) { return entry.second.pod.holds_gpu(); });
+}
+
 Kubelets::Step Kubelets::next_step(const PodView& pod, const Host& host) const {
-  if (!pod.bound) return may_bind(pod, host) ? Step::bind : Step::none;
+  if (!pod.bound) return binds_ && may_bind(pod, host) ? Step::bind : Step::none;
   if (dead_.contains(pod.node)) return Step::none;
   if (pod.terminating) return Step::reap;
   if (pod.phase != "Pending" || (held_ && held_(pod))) return Step::none;
   // A real kubelet would fail such a pod. This one waits, because its view of the node may be late.
   const bool admitted =
       placement::selects(*pod.placement, pod.node, host.labels) && placement::may_stay(*pod.placement, host.taints);
-  return admitted ? Step::start : Step::none;
+  if (!admitted) return Step::none;
+  return must_refuse(pod, host) ? Step::refuse : Step::start;
 }
 
 void Kubelets::begin(Tracked& tracked, Step step) {
   tracked.begun = step;
   const PodView& pod = tracked.pod;
   if (step == Step::bind) return enqueue(bind_request(pod));
-  if (step == Step::reap) return enqueue(reap_request(pod));
+  if (step == Step::refuse) return enqueue(refuse_request(pod));
+  if (step == Step::reap) {
+    if (!pod.is_driver || stop_delay_ == Duration{}) return enqueue(reap_request(pod));
+    transport_.after(stop_delay_, [this, request = reap_request(pod)] { enqueue(request); });
+    return;
+  }
   if (!pod.is_driver || start_delay_ == Duration{}) return enqueue(start_request(pod));
   transport_.after(start_delay_, [this, node = pod.node, uid = pod.uid] {
     Host& host = hosts_[node];
     const auto found = host.pods.find(uid);
     if (found == host.pods.end() || found->second.begun != Step::start) return;
     if (next_step(found->second.pod, host) == Step::start) return enqueue(start_request(found->second.pod));
-    found->second.begun = Step::bind;  // held, or its node died, meanwhile
+    found->second.begun = Step::bind;  // held, refused, or its node died, meanwhile
+    tend(host);
   });
 }
 

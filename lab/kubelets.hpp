@@ -9,15 +9,21 @@ namespace gpufleet::lab {
 
 /// Stands in for the scheduler and every kubelet: binds DaemonSet pods where their gates, selectors, tolerations and
 /// anti-affinity allow, starts bound pods and reaps terminating ones. No container runs. An image whose tag starts with
-/// 666 crash-loops, and one whose tag starts with 404 cannot be pulled.
+/// 666 crash-loops, and one whose tag starts with 404 cannot be pulled. A node remembers the digest that it has
+/// loaded, and while a GPU workload holds those modules, the driver manager of a pod that needs others crash-loops.
 class Kubelets {
  public:
   using PodFilter = std::function<bool(const PodView&)>;
 
-  explicit Kubelets(kube::Transport& transport) : transport_(transport) {}
+  /// Without `binds`, that is left to a real scheduler.
+  Kubelets(kube::Transport& transport, bool binds) : transport_(transport), binds_(binds) {}
 
   /// How long a driver pod takes to start.
   void set_start_delay(Duration delay);
+  /// How long a driver pod takes to end.
+  void set_stop_delay(Duration delay);
+  /// Without the fast path, as in images from before 2026, a driver pod reloads even modules of its own digest.
+  void set_fast_path(bool present);
   /// A dead node's kubelet starts and reaps nothing. Its Ready condition is a separate matter: Lab::set_ready.
   void set_dead(const std::string& node, bool dead = true);
   /// Pods that match stay Pending until the filter is replaced or released. It runs on another thread.
@@ -29,7 +35,7 @@ class Kubelets {
   void on_pod(const PodView& pod, bool gone);
 
  private:
-  enum class Step : std::uint8_t { none, bind, start, reap };
+  enum class Step : std::uint8_t { none, bind, refuse, start, reap };
   struct Tracked {
     PodView pod;
     Step begun = Step::none;
@@ -38,20 +44,25 @@ class Kubelets {
     Json labels;  // null while there is no such node
     Json taints;
     bool cordoned = false;
+    std::string loaded;                   // the digest of its kernel modules
     std::map<std::string, Tracked> pods;  // by UID
   };
 
   void reconfigure(const std::function<void()>& change);
   void tend(Host& host);
   static bool may_bind(const PodView& pod, const Host& host);
+  bool must_refuse(const PodView& pod, const Host& host) const;
   Step next_step(const PodView& pod, const Host& host) const;
   void begin(Tracked& tracked, Step step);
   void enqueue(kube::Request request);
   void pump();
 
   kube::Transport& transport_;
+  const bool binds_;
   // All below belongs to the transport's thread.
   Duration start_delay_{};
+  Duration stop_delay_{};
+  bool fast_path_ = true;
   NameSet dead_;
   PodFilter held_;
   std::map<std::string, Host> hosts_;  // by the node's name

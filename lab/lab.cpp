@@ -54,7 +54,7 @@ Lab::Lab(LabOptions options)
     : plane(options.plane),
       api(plane.admin_kubeconfig()),
       background_(config_from(plane.admin_kubeconfig())),
-      kubelets(background_),
+      kubelets(background_, !options.plane.scheduler),
       options_(std::move(options)),
       watch_(std::make_unique<ClusterWatch>(background_, record, kubelets)) {
   add_namespace(operator_namespace);
@@ -130,6 +130,11 @@ void Lab::annotate_node(const std::string& node, const Json& annotations) {
 
 void Lab::set_cordon(const std::string& node, bool cordoned) {
   wait_recorded(api.patch(kinds::nodes, node, {{"spec", {{"unschedulable", cordoned}}}}));
+}
+
+void Lab::set_taint(const std::string& node, const std::string& key, const std::string& effect) {
+  const Json taints = key.empty() ? Json() : Json::array({{{"key", key}, {"effect", effect}}});
+  wait_recorded(api.patch(kinds::nodes, node, {{"spec", {{"taints", taints}}}}));
 }
 
 void Lab::set_ready(const std::string& node, bool ready) {

@@ -61,6 +61,8 @@ class Lab {
   void label_node(const std::string& node, const Json& labels);
   void annotate_node(const std::string& node, const Json& annotations);
   void set_cordon(const std::string& node, bool cordoned);
+  /// Makes this its only taint. An empty key leaves it none.
+  void set_taint(const std::string& node, const std::string& key, const std::string& effect);
   void set_ready(const std::string& node, bool ready);
 
   /// Merges into an NVIDIADriver's spec.

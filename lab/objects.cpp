@@ -32,7 +32,7 @@ Json common_node() {
   }
   Json& status = node["status"] = Json::parse(R"({
     "conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady"}],
-    "capacity": {"cpu": "224", "memory": "2Ti", "pods": "110"},
+    "capacity": {"cpu": "224", "memory": "2Ti", "pods": "110", "nvidia.com/gpu": "8"},
     "nodeInfo": {"containerRuntimeVersion": "containerd://2.0.5", "operatingSystem": "linux", "architecture": "amd64"}
   })");
   for (int index = 0; index < 30; ++index) {

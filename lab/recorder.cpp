@@ -58,11 +58,27 @@ void Recorder::on_pod(const PodView& pod, bool gone) {
   auto& neighbours = pods_[pod.node];
   const auto before = neighbours.find(pod.uid);
   if ((gone || pod.terminating) && before != neighbours.end() && !before->second.terminating) note_deletion(pod);
+  born_.try_emplace(pod.uid, pod.version);
+  if (pod.is_driver && pod.bound && (before == neighbours.end() || !before->second.bound)) note_placement(pod);
+  if (pod.is_driver && pod.ready) loaded_[pod.node] = pod.digest;
   pods_[""].erase(pod.uid);  // it may have been bound since
   if (gone) {
     neighbours.erase(pod.uid);
+    born_.erase(pod.uid);
   } else {
     neighbours.insert_or_assign(pod.uid, pod);
+  }
+}
+
+void Recorder::note_placement(const PodView& pod) {
+  const std::string loaded = value_of(loaded_, pod.node);
+  for (const auto& [uid, other] : pods_[pod.node]) {
+    if (other.holds_gpu() && born_[uid] < born_[pod.uid] && !loaded.empty() && loaded != pod.digest) {
+      other_digest_under_workload_.insert(pod.node);
+    }
+    if (other.is_driver && other.bound && !other.has_ended() && other.daemon_set != pod.daemon_set) {
+      with_two_drivers_.insert(pod.node);
+    }
   }
 }
 
@@ -70,9 +86,8 @@ void Recorder::note_deletion(const PodView& pod) {
   if (!pod.is_driver && pod.daemon_set.empty()) history_.evicted.push_back(pod.name);
   if (!pod.is_driver || !pod.bound) return;
   const auto& neighbours = pods_[pod.node];
-  const bool busy = std::any_of(neighbours.begin(), neighbours.end(), [](const auto& entry) {
-    return entry.second.uses_gpu && entry.second.phase == "Running";
-  });
+  const bool busy =
+      std::any_of(neighbours.begin(), neighbours.end(), [](const auto& entry) { return entry.second.holds_gpu(); });
   history_.restarts.push_back({pod.node, pod.version, busy});
 }
 
@@ -272,6 +287,16 @@ Names Recorder::restarted_uncordoned() const {
     const auto later = changes->second.upper_bound(restart.version);
     return later == changes->second.begin() || !std::prev(later)->second;
   });
+}
+
+NameSet Recorder::other_digest_under_workload() const {
+  const std::lock_guard lock(mutex_);
+  return other_digest_under_workload_;
+}
+
+NameSet Recorder::with_two_drivers() const {
+  const std::lock_guard lock(mutex_);
+  return with_two_drivers_;
 }
 
 std::string Recorder::describe(std::size_t limit) const {

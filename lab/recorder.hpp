@@ -64,6 +64,13 @@ class Recorder {
   /// Those of them that were not cordoned at that moment.
   Names restarted_uncordoned() const;
 
+  // What has happened since the lab began.
+
+  /// Nodes that were given a driver pod of another digest than their last ready one, under a GPU pod older than it.
+  NameSet other_digest_under_workload() const;
+  /// Nodes that had two driver pods at once, of different DaemonSets.
+  NameSet with_two_drivers() const;
+
   /// A line for each of the first nodes, for a failure's message.
   std::string describe(std::size_t limit = 20) const;
 
@@ -96,6 +103,7 @@ class Recorder {
   };
 
   void note_cordon(const NodeView& node, bool cordoned);
+  void note_placement(const PodView& pod);
   void note_deletion(const PodView& pod);
   Names restarts_where(const std::function<bool(const Restart&)>& matches) const;
   const NodeView& view_of(const std::string& node) const;
@@ -110,6 +118,10 @@ class Recorder {
   NameSet cordoned_;
   NameSet in_flight_;
   History history_;
+  std::map<std::string, std::uint64_t> born_;  // by a pod's UID: the resource version at which it was first seen
+  StringMap loaded_;                           // by node: the digest of its last ready driver pod
+  NameSet other_digest_under_workload_;
+  NameSet with_two_drivers_;
 };
 
 }  // namespace gpufleet::lab

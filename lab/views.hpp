@@ -37,6 +37,7 @@ struct PodView {
   std::string node;        // the one that it is bound to, or that its DaemonSet made it for
   std::string daemon_set;  // empty for an orphan
   std::string phase;
+  std::string digest;  // DRIVER_CONFIG_DIGEST
   std::vector<ContainerView> init_containers;
   std::vector<ContainerView> containers;
   std::shared_ptr<const Json> placement;  // the fields of its spec that say where it may run
@@ -44,9 +45,11 @@ struct PodView {
   bool ready = false;  // and not terminating
   bool terminating = false;
   bool is_driver = false;
+  bool refused = false;   // its first init container crash-loops
   bool uses_gpu = false;  // it has a limit under nvidia.com/, or its first claim has "gpu" in its name
 
   bool has_ended() const { return phase == "Succeeded" || phase == "Failed"; }
+  bool holds_gpu() const { return uses_gpu && phase == "Running"; }
   /// Of the first container's image, such as "580.65.06-ubuntu22.04".
   std::string tag() const;
 };

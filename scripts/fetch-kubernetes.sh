@@ -52,7 +52,7 @@ from_releases() {
 }
 
 missing=()
-for program in kube-apiserver kube-controller-manager kubectl helm; do
+for program in kube-apiserver kube-controller-manager kube-scheduler kubectl helm; do
   command -v "$program" >/dev/null || missing+=("$program")
 done
 if ((${#missing[@]})); then

@@ -10,7 +10,7 @@ fail() {
   exit 1
 }
 
-# A PATH with no conda client, and with kubectl alone of the four.
+# A PATH with no conda client, and with kubectl alone of the five.
 mkdir path
 for tool in curl gzip install mkdir mktemp realpath rm sha256sum tar uname; do ln -s "$(command -v $tool)" path/; done
 ln -s /bin/true path/kubectl
@@ -19,7 +19,7 @@ arch=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
 release=site/v$(sed -n 's/^kubernetes_version=//p' "$script")/bin/linux/$arch
 archive=helm-v$(sed -n 's/^helm_version=//p' "$script")-linux-$arch.tar.gz
 mkdir -p "$release" "linux-$arch"
-for program in kube-apiserver kube-controller-manager; do
+for program in kube-apiserver kube-controller-manager kube-scheduler; do
   echo "echo $program" >"$release/$program"
   sha256sum <"$release/$program" | head -c 64 >"$release/$program.sha256"
 done
@@ -30,7 +30,7 @@ tar -czf "site/$archive" "linux-$arch"
 fetch() { env PATH="$scratch/path" KUBERNETES_RELEASES="file://$scratch/site" HELM_RELEASES="file://$scratch/site" "$script" "$1"; }
 
 fetch good
-for program in kube-apiserver kube-controller-manager helm; do
+for program in kube-apiserver kube-controller-manager kube-scheduler helm; do
   [[ $(good/bin/$program) == "$program" ]] || fail "$program was not installed"
 done
 [[ ! -e good/bin/kubectl ]] || fail "kubectl was on PATH and was fetched anyway"

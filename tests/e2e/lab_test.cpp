@@ -21,6 +21,8 @@ Json stand_in_driver(const std::string& name, const std::string& version) {
   set["spec"]["selector"]["matchLabels"] = labels;
   set["spec"]["template"]["metadata"]["labels"] = labels;
   set["spec"]["template"]["spec"]["containers"][0]["image"] = "driver:" + version;
+  set["spec"]["template"]["spec"]["containers"][0]["env"][0] = {{"name", "DRIVER_CONFIG_DIGEST"}, {"value", version}};
+  set["spec"]["template"]["spec"]["initContainers"][0] = {{"name", "manager"}, {"image", "manager:1"}};
   Json term{{"topologyKey", "kubernetes.io/hostname"}};
   term["labelSelector"]["matchLabels"][rules::label::component] = "nvidia-driver";
   set["spec"]["template"]["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
@@ -48,12 +50,26 @@ TEST_F(TheLab, RunsPodsAndRecordsWhatARecklessControllerDoes) {
 
   lab::Api reckless(plane.controller_kubeconfig());
   reckless.remove(kinds::daemon_sets, "first");
+  lab::wait_until("the busy node to refuse its second driver", [&] {
+    return record.driver_pod(nodes[0]).value_or(lab::PodView{}).refused &&
+           !record.running(nodes, lab::new_version).empty();
+  });
+  EXPECT_THAT(record.other_digest_under_workload(), ElementsAre(nodes[0]));
+  api.patch_status(kinds::pods, "train", {{"phase", "Succeeded"}}, lab::jobs_namespace);
   lab::wait_until("the second drivers", [&] { return record.running(nodes, lab::new_version) == nodes; });
   EXPECT_EQ(record.restarted(), nodes);
   EXPECT_THAT(record.restarted_under_workload(), ElementsAre(nodes[0]));
   EXPECT_THAT(record.restarted_uncordoned(), ElementsAre(nodes[0]));
   EXPECT_EQ(record.peak_cordoned(), 1U);
   EXPECT_THAT(record.evicted(), IsEmpty());
+
+  EXPECT_THAT(record.with_two_drivers(), IsEmpty());
+  Json careless = stand_in_driver("third", lab::new_version);
+  careless["spec"]["template"]["spec"].erase("affinity");
+  careless["spec"]["template"]["metadata"]["labels"][rules::label::component] = "nvidia-vgpu-host-manager";
+  careless["spec"]["selector"] = {{"matchLabels", {{"app", "third"}}}};
+  api.create(careless);
+  lab::wait_until("pods that nothing repels to be bound", [&] { return record.with_two_drivers().size() == 2; });
 
   lab::Api powerless(plane.write_kubeconfig("powerless", token_for("default")));
   EXPECT_EQ(powerless.send({.path = kinds::nodes.path() + "?watch=true"}).status, 403);

@@ -10,14 +10,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-Json owned_by(const Version& owner) {
-  return Json::array({{{"apiVersion", owner.table->type.api_version},
-                       {"kind", owner.table->type.kind},
-                       {"name", owner.name},
-                       {"uid", owner.uid},
-                       {"controller", true}}});
-}
-
 bool is_observed(const Version& daemon_set) {
   return at(daemon_set.body, {"status", "observedGeneration"}) == at(daemon_set.body, {"metadata", "generation"});
 }
@@ -29,14 +21,6 @@ Json slim_container(const Json& container) {
     if (view_at(variable, {"name"}) == "DRIVER_CONFIG_DIGEST") slim["env"].push_back(variable);
   }
   return slim;
-}
-
-/// Of two pods on one node: the scheduled one, then the older by whole seconds, then by name.
-bool is_kept_before(const Version* one, const Version* other) {
-  const auto rank = [](const Version* pod) {
-    return std::tuple(pod->node.empty(), view_at(pod->body, {"metadata", "creationTimestamp"}), pod->name);
-  };
-  return rank(one) < rank(other);
 }
 
 }  // namespace

@@ -2,22 +2,22 @@
 
 #include <algorithm>
 
+#include "lab/placement/placement.hpp"
 #include "tests/sim/views.hpp"
 
 namespace gpufleet::sim {
 
-Guarantees::Guarantees(Run& run, Store& store, ApiServer& server, const User& user)
-    : run_(run), store_(store), server_(server), user_(user), policy_(run, store, user.intents()) {
+Guarantees::Guarantees(Run& run, Store& store, ApiServer& server, const User& user, const Kubelets& kubelets)
+    : run_(run),
+      store_(store),
+      server_(server),
+      user_(user),
+      policy_(run, store, user.intents()),
+      drivers_(run, store, server, user, kubelets) {
   server.write_observers.emplace_back([this](const auto&... write) { on_write(write...); });
   store.observers.emplace_back([this](const Version& change) {
-    if (change.table == &store_.nodes) {
-      on_node(change);
-    } else if (change.table == &store_.pods) {
-      on_pod(change);
-    } else if (change.table != &store_.daemon_sets) {
-      return;
-    }
-    check_doomed_pods();
+    if (change.table == &store_.nodes) on_node(change);
+    if (change.table == &store_.pods) on_pod(change);
   });
 }
 
@@ -46,7 +46,8 @@ void Guarantees::on_node(const Version& node) {
   const Version& before = *node.previous;
   Host& host = hosts_[node.uid];
   if (server_.caller() == nullptr) {
-    if (node.cordoned == before.cordoned) return;
+    const bool by_upstream = node.label(state_label) != before.label(state_label);
+    if (node.cordoned == before.cordoned || by_upstream) return;
     host.cordoned_by_user = node.cordoned && !in_flight(node);
     host.cordoned_in_flight = node.cordoned && in_flight(node);
     return;
@@ -56,13 +57,10 @@ void Guarantees::on_node(const Version& node) {
   }
   if (!before.cordoned && node.cordoned && !in_flight(node)) run_.violate("no cordon without a slot", node.name);
   if (!in_flight(before) && in_flight(node)) {
-    host.admitted_at = node.number;
     check_admission(before, node);
   } else if (in_flight(before) && !in_flight(node)) {
     run_.count(flight_field(before, "mode") == "in-place" ? "work: restarts in place" : "work: full upgrades");
     policy_.released(node);
-    // With its driver gone, whichever comes next is a first one.
-    if (node.label(state_label).empty() && ready_driver_on(store_, node.name) == nullptr) host.taken_at.reset();
   } else if (!in_flight(node)) {
     check_owner_change(before, node);
   }
@@ -96,6 +94,8 @@ void Guarantees::check_admission(const Version& before, const Version& after) {
   }
   const std::string pool = flight_field(after, "pool");
   if (pool != before.label(pool_label) && known.surely_in_conflict()) refuse("no move starts during a conflict");
+  if (drivers_.cannot_start(known, before, pool)) refuse("no node is admitted where the wanted driver cannot start");
+  if (user_.untouched_since_takeover()) refuse("a takeover restarts no driver");
   check_budget(known, after, driver);
   policy_.admitted(known, after, driver);
 }
@@ -121,75 +121,10 @@ void Guarantees::check_budget(const Evidence& known, const Version& node, const 
 }
 
 void Guarantees::on_pod(const Version& pod) {
-  if (pod.node.empty() || pod.born == pod.number) return;
-  const Version& before = *pod.previous;
-  const bool removed = (pod.deleting || pod.gone) && !before.deleting;
-  if (is_driver_pod(pod)) {
-    if (removed && (server_.caller() != nullptr || user_.acting())) check_removal(before);
-    if (pod.running && !before.running) check_start(pod);
-  } else if (removed && server_.caller() != nullptr) {
-    const Version* node = store_.nodes.find(pod.node);
-    if (node != nullptr && !evidence().ever(*node, in_flight)) {
-      run_.violate("no eviction without a slot", fmt::format("{} from {}", pod.name, pod.node));
-    }
-  }
-}
-
-/// Most driver pods are removed by Kubernetes, so the blame is laid on the change that makes it do so.
-void Guarantees::check_doomed_pods() {
-  for (const Version* pod : store_.pods.live) {
-    if (pod->node.empty() || pod->deleting || !is_driver_pod(*pod)) continue;
-    if (!is_doomed(*pod)) {
-      doomed_.erase(pod->uid);
-    } else if (doomed_.insert(pod->uid).second) {
-      check_removal(*pod);
-    }
-  }
-}
-
-bool Guarantees::is_doomed(const Version& pod) const {
+  if (server_.caller() == nullptr || pod.node.empty() || is_driver_pod(pod)) return;
   const Version* node = store_.nodes.find(pod.node);
-  if (node == nullptr) return false;
-  const Versions& sets = store_.daemon_sets.live;
-  const auto rejects = [&](const Version* set) { return !set->deleting && !keeps_on(*set, *node); };
-  if (pod.owner_uid.empty()) {
-    return std::any_of(sets.begin(), sets.end(),
-                       [&](const Version* set) { return selects_dependent(*set, pod) && rejects(set); });
-  }
-  const Version* owner = store_.daemon_sets.with_uid(pod.owner_uid);
-  return owner == nullptr || rejects(owner);
-}
-
-void Guarantees::check_removal(const Version& pod) {
-  const Version* node = store_.nodes.find(pod.node);
-  if (node == nullptr) return;
-  Host& host = hosts_[node->uid];
-  host.taken_at.reset();
-  const bool collected = server_.caller() == nullptr && !pod.owner_uid.empty() &&
-                         store_.daemon_sets.with_uid(pod.owner_uid) == nullptr;  // with its deleted driver
-  if (user_.acting() || collected || pod.born < node->born) return;
-  const Evidence known = evidence();
-  if (in_flight(*node)) {
-    host.taken_at = std::max(host.admitted_at, known.horizon.version);
-    return;
-  }
-  const bool outgrown = known.ever(*node, [&](const Version& version) { return !fits(pod, version); });
-  if (!outgrown && known.always(pod, std::mem_fn(&Version::ready))) {
-    run_.violate("no driver is taken off a node without a slot", fmt::format("{} from {}", pod.name, node->name));
-  }
-}
-
-void Guarantees::check_start(const Version& pod) {
-  const Version* node = store_.nodes.find(pod.node);
-  if (node == nullptr) return;
-  Host& host = hosts_[node->uid];
-  const auto taken_at = std::exchange(host.taken_at, std::nullopt);
-  const auto loaded = std::exchange(host.loaded_digest, digest_of(pod));
-  if (!taken_at) return;
-  for (const Version* workload : store_.pods.live) {
-    if (workload->node != pod.node || workload->born > *taken_at || !uses_gpu(*workload)) continue;
-    if (loaded == host.loaded_digest) return run_.count("work: drivers restarted under a GPU workload");
-    run_.violate("no other digest starts under a GPU workload", fmt::format("{} under {}", pod.name, workload->name));
+  if (node != nullptr && !evidence().ever(*node, in_flight)) {
+    run_.violate("no eviction without a slot", fmt::format("{} from {}", pod.name, pod.node));
   }
 }
 
@@ -237,8 +172,13 @@ std::string Guarantees::unconverged(const Version& node) const {
   if (pod == nullptr) return "has no ready driver and is " + state();
   const DriverWish& wish = *intent.driver(driver);
   if (image_of(*pod).find(":" + wish.version + "-") == std::string_view::npos || !fits(*pod, node) ||
-      pod->label("cosmetic") != std::to_string(wish.cosmetic) || pod->owner_uid.empty()) {
+      pod->label("cosmetic") != std::to_string(wish.cosmetic) || pod->owner_uid.empty() ||
+      tolerates_dedicated(*pod) != wish.tolerant || is_precompiled(*pod) != wish.precompiled) {
     return fmt::format("runs {} ({}) and is {}", pod->name, image_of(*pod), state());
+  }
+  const Version* set = store_.daemon_sets.with_uid(pod->owner_uid);
+  if (set != nullptr && placement::is_gated(at(set->spec(), {"template", "spec"}))) {
+    return fmt::format("is served by {}, which keeps its gate", set->name);
   }
   if (node.label(state_label) != "upgrade-done") return "is " + state();
   return node.annotation(request_annotation).empty() ? "" : "still has its upgrade request";

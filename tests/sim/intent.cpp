@@ -29,6 +29,10 @@ int Intent::defaults() const {
       std::count_if(drivers.begin(), drivers.end(), [](const auto& entry) { return entry.second.is_default(); }));
 }
 
+bool Intent::is_covered(std::string_view name) const {
+  return std::any_of(policies.begin(), policies.end(), [&](const auto& entry) { return entry.second.covers(name); });
+}
+
 std::string_view Intent::server_of(const Version& node) const {
   if (!uses_nvidia_drivers()) return mode == Mode::cluster_policy ? legacy_driver : "";
   const auto names = claims(node);
@@ -49,6 +53,7 @@ namespace {
 Json driver_section(const DriverWish& wish) {
   Json spec = {{"repository", "registry.example"}, {"image", "driver"}, {"version", wish.version}};
   if (wish.broken) spec["repoConfig"] = {{"name", "missing"}, {"configMapName", "missing"}};
+  if (wish.precompiled) spec["usePrecompiled"] = true;
   Json& policy = spec["upgradePolicy"];
   policy["autoUpgrade"] = wish.auto_upgrade;
   policy["maxParallelUpgrades"] = wish.max_parallel;
@@ -57,6 +62,10 @@ Json driver_section(const DriverWish& wish) {
   if (wish.drains) policy["drain"] = {{"enable", true}, {"force", true}, {"timeoutSeconds", 30}};
   if (wish.waits_for_jobs) policy["waitForCompletion"] = {{"podSelector", "app=batch"}, {"timeoutSeconds", 20}};
   return spec;
+}
+
+void add_tolerations(Json& section, const DriverWish& wish) {
+  if (wish.tolerant) section["tolerations"][0] = {{"key", dedicated_taint}, {"operator", "Exists"}};
 }
 
 std::string clock_time(int minute) {
@@ -74,6 +83,7 @@ Json driver_object(const std::string& name, const DriverWish& wish) {
   spec["driverType"] = "gpu";
   spec["default"] = wish.default_field;
   spec["labels"]["cosmetic"] = std::to_string(wish.cosmetic);
+  add_tolerations(spec, wish);
   if (!wish.team.empty()) spec["nodeSelector"]["team"] = wish.team;
   return object;
 }
@@ -86,19 +96,20 @@ Json cluster_policy_object(const Intent& intent) {
   driver["enabled"] = intent.mode != Intent::Mode::disabled;
   driver["useNvidiaDriverCRD"] = intent.uses_nvidia_drivers();
   object["spec"]["daemonsets"]["labels"]["cosmetic"] = std::to_string(intent.legacy.cosmetic);
+  add_tolerations(object["spec"]["daemonsets"], intent.legacy);
   return object;
 }
 
-Json policy_object(const PolicyWish& wish) {
+Json policy_object(const std::string& name, const PolicyWish& wish) {
   Json object;
-  object["metadata"]["name"] = "careful";
+  object["metadata"]["name"] = name;
   Json& spec = object["spec"] = {{"paused", wish.paused}};
   if (!wish.driver.empty()) spec["drivers"].push_back(wish.driver);
   if (wish.max_unavailable) spec["maxUnavailable"] = wish.max_unavailable->json();
-  if (wish.canaries > 0) {
-    Json& stage = spec["stages"][0] = {{"nodes", wish.canaries}};
-    if (wish.soak.count() > 0) stage["soak"] = fmt::format("{}s", wish.soak.count());
-    if (wish.manual) stage["approval"] = "Manual";
+  for (const StageWish& step : wish.stages) {
+    Json& stage = spec["stages"].emplace_back(Json{{"nodes", step.nodes}});
+    if (step.soak.count() > 0) stage["soak"] = fmt::format("{}s", step.soak.count());
+    if (step.manual) stage["approval"] = "Manual";
   }
   if (wish.max_failed > 0) {
     spec["failure"] = {{"maxFailedNodes", wish.max_failed},
@@ -120,6 +131,7 @@ Json node_object(std::string_view name, std::string_view team, std::string_view 
   node["metadata"]["name"] = name;
   node["metadata"]["labels"] = {
       {gpu_label, "true"}, {os_label, "ubuntu"}, {os_version_label, os_version}, {"team", team}, {"rack", rack}};
+  node["metadata"]["labels"][kernel_label] = "5.15.0-1-generic";
   node["spec"] = Json::object();
   node["status"]["conditions"][0] = {{"type", "Ready"}, {"status", "True"}};
   node["status"]["nodeInfo"]["containerRuntimeVersion"] = "containerd://2";

@@ -23,7 +23,9 @@ struct DriverWish {
   std::string team;  // its nodeSelector; empty for none
   bool default_label = false;
   bool default_field = false;
-  bool broken = false;  // it names a ConfigMap that does not exist
+  bool broken = false;    // it names a ConfigMap that does not exist
+  bool tolerant = false;  // of the taint "dedicated"
+  bool precompiled = false;
   bool auto_upgrade = true;
   int max_parallel = 1;
   Allowance max_unavailable;
@@ -35,13 +37,19 @@ struct DriverWish {
   bool operator==(const DriverWish&) const = default;
 };
 
+struct StageWish {
+  int nodes = 1;  // with those of earlier stages
+  std::chrono::seconds soak{};
+  bool manual = false;
+
+  bool operator==(const StageWish&) const = default;
+};
+
 struct PolicyWish {
   std::string driver;  // empty for all
   bool paused = false;
   std::optional<Allowance> max_unavailable;
-  int canaries = 0;  // the one stage; zero for none
-  std::chrono::seconds soak{};
-  bool manual = false;
+  std::vector<StageWish> stages;
   int max_failed = 0;
   bool rolls_back = false;
   std::optional<std::pair<int, int>> window;  // minutes of the day, in UTC
@@ -62,6 +70,8 @@ struct Intent {
   /// The NVIDIADrivers that select the node: the defaults only if no other does.
   std::vector<std::string_view> claims(const Version& node) const;
   int defaults() const;
+  /// Whether some RolloutPolicy covers the driver.
+  bool is_covered(std::string_view name) const;
   /// The one driver that should serve the node in this mode; empty if there is none.
   std::string_view server_of(const Version& node) const;
 
@@ -69,7 +79,7 @@ struct Intent {
   Mode mode = Mode::no_cluster_policy;
   DriverWish legacy;
   std::map<std::string, DriverWish, std::less<>> drivers;
-  std::optional<PolicyWish> policy;
+  std::map<std::string, PolicyWish> policies;
 };
 
 /// Every intent of a run, oldest first. Two in a row differ in one object.
@@ -79,7 +89,7 @@ std::vector<const Intent*> intents_since(const Intents& intents, std::uint64_t n
 
 Json driver_object(const std::string& name, const DriverWish& wish);
 Json cluster_policy_object(const Intent& intent);
-Json policy_object(const PolicyWish& wish);
+Json policy_object(const std::string& name, const PolicyWish& wish);
 Json node_object(std::string_view name, std::string_view team, std::string_view rack, std::string_view os_version);
 Json validator_object();
 

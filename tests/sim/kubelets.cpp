@@ -10,20 +10,28 @@ namespace gpufleet::sim {
 using namespace std::chrono_literals;
 
 Kubelets::Kubelets(Run& run, Store& store)
-    : run_(run), store_(store), longest_delay_(run.random.pick<Duration>({20ms, 1s, 5s})) {
+    : run_(run),
+      store_(store),
+      longest_delay_(run.random.pick<Duration>({20ms, 1s, 5s})),
+      fast_path_(run.random.chance(0.85)) {
   store.observers.emplace_back([this](const Version& change) {
     if (change.table == &store_.nodes) {
       if (change.gone || change.born == change.number || !change.previous->ready) wake(change.name, 10s);
+      const auto differs = [&](const char* key) { return change.label(key) != change.previous->label(key); };
+      if (change.previous != nullptr && (differs(os_version_label) || differs(kernel_label))) loaded_.erase(change.uid);
       const auto awaits_it = [&](const Version* pod) {
         return pod->node.empty() && destination_of(*pod) == change.name;
       };
       if (std::any_of(store_.pods.live.begin(), store_.pods.live.end(), awaits_it)) wake(change.name, longest_delay_);
     } else if (change.table == &store_.pods) {
       wake(destination_of(change), longest_delay_);
-      const bool replaced = change.gone && change.namespace_name == workload_namespace && run_.random.chance(0.5);
-      if (replaced) run_.after(run_.random.up_to(5s), [this] { start_workload(); });
     }
   });
+}
+
+const Version* Kubelets::loaded_on(const Version& node) const {
+  const auto found = loaded_.find(node.uid);
+  return found == loaded_.end() ? nullptr : found->second;
 }
 
 void Kubelets::wake(std::string_view node, Duration longest_delay) {
@@ -72,23 +80,49 @@ bool Kubelets::advance(const Version& pod, const Version& node) {
     store_.merge(&pod, {{"status", {{"phase", "Failed"}}}});
     return true;
   }
-  if (is_driver_pod(pod)) return advance_driver(pod);
+  if (is_driver_pod(pod)) return advance_driver(pod, node);
   const bool validated = ready_driver_on(store_, pod.node) != nullptr;
   if (pod.ready == validated) return false;
   set_status(pod, true, validated);
   return true;
 }
 
-bool Kubelets::advance_driver(const Version& pod) {
+bool Kubelets::advance_driver(const Version& pod, const Version& node) {
   if (pod.ready) return false;
+  // The driver manager runs first. It unloads the modules unless the pod can take them over, and a workload stops that.
+  const Version* loaded = loaded_on(node);
+  const bool passed = pod.running || pod.body["status"].contains("containerStatuses");
+  const bool same = loaded != nullptr && digest_of(*loaded) == digest_of(pod);
+  if (!passed && loaded != nullptr && !(same && fast_path_ && !is_precompiled(pod)) &&
+      !gpu_workloads_on(store_, node.name).empty()) {
+    if (is_refused(pod)) return false;
+    run_.count(same ? "work: restarts refused for want of a fast path" : "work: other digests refused");
+    set_refused(pod, 1);
+    run_.after(run_.random.up_to(40s), [this, uid = pod.uid] {
+      const Version* later = store_.pods.with_uid(uid);
+      if (later != nullptr && is_refused(*later)) set_refused(*later, 11);
+    });
+    return true;
+  }
+  if (!passed && !same) loaded_.erase(node.uid);
   const auto is = [&](const char* version) { return image_of(pod).find(version) != std::string_view::npos; };
   if (is(crashing_version) || is(absent_version)) {
     if (pod.body["status"].contains("containerStatuses")) return false;
     set_status(pod, is(crashing_version), false, is(crashing_version) ? "CrashLoopBackOff" : "ImagePullBackOff");
   } else {
-    set_status(pod, true, pod.running || run_.random.chance(0.75));
+    const bool ready = pod.running || run_.random.chance(0.75);
+    set_status(pod, true, ready);
+    if (ready && fits(pod, node)) loaded_[node.uid] = store_.pods.with_uid(pod.uid);
   }
   return true;
+}
+
+void Kubelets::set_refused(const Version& pod, int restarts) {
+  Json body = pod.body;
+  body["status"]["conditions"][0] = {{"type", "Ready"}, {"status", "False"}};
+  body["status"]["initContainerStatuses"][0] = {
+      {"ready", false}, {"restartCount", restarts}, {"state", {{"waiting", {{"reason", "CrashLoopBackOff"}}}}}};
+  store_.update(&pod, std::move(body));
 }
 
 void Kubelets::set_status(const Version& pod, bool running, bool ready, std::string_view trouble) {
@@ -97,35 +131,14 @@ void Kubelets::set_status(const Version& pod, bool running, bool ready, std::str
   status["phase"] = running ? "Running" : "Pending";
   status["conditions"][0]["type"] = "Ready";
   status["conditions"][0]["status"] = ready ? "True" : "False";
+  if (is_refused(pod)) {
+    status["initContainerStatuses"][0].update({{"ready", true}, {"state", {{"terminated", {{"exitCode", 0}}}}}});
+  }
   if (!trouble.empty()) {
     status["containerStatuses"][0] = {
         {"ready", false}, {"restartCount", running ? 11 : 0}, {"state", {{"waiting", {{"reason", trouble}}}}}};
   }
   store_.update(&pod, std::move(body));
-}
-
-void Kubelets::start_workload() {
-  Versions open;
-  std::copy_if(store_.nodes.live.begin(), store_.nodes.live.end(), std::back_inserter(open), [&](const Version* node) {
-    return node->ready && !node->cordoned && ready_driver_on(store_, node->name) != nullptr;
-  });
-  if (open.empty()) return;
-  // "guarded" has a PodDisruptionBudget, "batch" may be waited for, "training" may be protected, "web" uses no GPU.
-  const auto app = run_.random.pick<std::string_view>({"serving", "guarded", "batch", "training", "web"});
-  Json pod;
-  pod["metadata"] = {{"name", fmt::format("{}-{}", app, store_.version() + 1)},
-                     {"namespace", workload_namespace},
-                     {"labels", {{"app", app}}}};
-  if (run_.random.chance(0.9)) {
-    pod["metadata"]["ownerReferences"][0] = {
-        {"apiVersion", "apps/v1"}, {"kind", "ReplicaSet"}, {"name", app}, {"uid", app}, {"controller", true}};
-  }
-  pod["spec"]["nodeName"] = run_.random.pick(open)->name;
-  Json& container = pod["spec"]["containers"][0] = {{"name", "main"}};
-  if (app != "web") container["resources"]["limits"]["nvidia.com/gpu"] = "1";
-  pod["status"]["phase"] = "Running";
-  store_.create(store_.pods, std::move(pod));
-  run_.count("work: workloads started");
 }
 
 }  // namespace gpufleet::sim

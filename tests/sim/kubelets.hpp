@@ -6,13 +6,13 @@
 
 namespace gpufleet::sim {
 
-/// The scheduler of DaemonSets' pods, every node's kubelet, and the owners of workloads.
+/// The scheduler of DaemonSets' pods, every node's kubelet, and the kernel modules that each node has loaded.
 class Kubelets {
  public:
   Kubelets(Run& run, Store& store);
 
-  /// Starts a workload of any sort on some schedulable node that has a ready driver, if there is one.
-  void start_workload();
+  /// The last driver pod that got ready there, until its modules are unloaded. Else null.
+  const Version* loaded_on(const Version& node) const;
 
  private:
   void wake(std::string_view node, Duration longest_delay);
@@ -20,13 +20,16 @@ class Kubelets {
   /// Returns whether it wrote.
   bool advance(const Version& pod, const Version& node);
   bool schedule(const Version& pod, const Version& node);
-  bool advance_driver(const Version& pod);
+  bool advance_driver(const Version& pod, const Version& node);
+  void set_refused(const Version& pod, int restarts);
   void set_status(const Version& pod, bool running, bool ready, std::string_view trouble = {});
 
   Run& run_;
   Store& store_;
   Duration longest_delay_;
+  bool fast_path_;  // whether this seed's images can take over modules of their own digest
   std::set<std::string_view> due_;
+  std::map<std::string_view, const Version*> loaded_;  // by the node's UID
 };
 
 }  // namespace gpufleet::sim

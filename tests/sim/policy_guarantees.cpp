@@ -10,22 +10,35 @@ using namespace std::chrono_literals;
 
 void PolicyGuarantees::admitted(const Evidence& known, const Version& node, const std::string& driver) {
   admissions_.push_back({node.uid, driver, known.horizon.version, run_.now()});
-  const auto& wish = known.intents.front()->policy;
-  if (!wish || !wish->covers(driver) || !known.always([&](const Intent& intent) { return intent.policy == wish; })) {
-    return;
+  for (const auto& entry : known.intents.front()->policies) {
+    const auto is_in_force = [&](const Intent& intent) {
+      const auto found = intent.policies.find(entry.first);
+      return found != intent.policies.end() && *found == entry;
+    };
+    if (entry.second.covers(driver) && known.always(is_in_force)) check(known, entry.first, entry.second, node, driver);
   }
+}
+
+void PolicyGuarantees::check(const Evidence& known, const std::string& name, const PolicyWish& policy,
+                             const Version& node, const std::string& driver) {
   run_.count("work: admissions under a RolloutPolicy");
-  const PolicyWish& policy = *wish;
+  if (known.intents.front()->policies.size() > 1) run_.count("work: admissions beside a second RolloutPolicy");
   const auto require = [&](bool holds, std::string_view guarantee) {
-    if (!holds) run_.violate(guarantee, fmt::format("{} got a slot of {}", node.name, driver));
+    if (!holds) run_.violate(guarantee, fmt::format("{} got a slot of {} under {}", node.name, driver, name));
   };
   require(!policy.paused, "nothing starts while paused");
   require(!outside_window(known, policy), "nothing starts outside a window");
   require(!over_budget(known, policy, node), "no grant beyond the policy's budget");
   require(!policy.one_rack || !in_second_rack(policy, node), "no more domains than maxDomains");
   require(!policy.protects || !has_protected_pod(known, node), "a protected pod's node waits");
+  // A rollback ignores the stages and halts of all policies.
+  const auto may_roll_back = [&](const Intent& intent) {
+    return std::any_of(intent.policies.begin(), intent.policies.end(),
+                       [&](const auto& entry) { return entry.second.rolls_back && entry.second.covers(driver); });
+  };
+  if (std::any_of(intents_.begin(), intents_.end(), may_roll_back)) return;
   require(!halted(known, policy, node, driver), "nothing starts after a halt");
-  const auto stage_rule = broken_stage_rule(known, policy, driver);
+  const auto stage_rule = broken_stage_rule(known, name, policy, driver);
   require(stage_rule.empty(), stage_rule);
 }
 
@@ -80,7 +93,7 @@ bool PolicyGuarantees::has_protected_pod(const Evidence& known, const Version& n
 
 bool PolicyGuarantees::halted(const Evidence& known, const PolicyWish& policy, const Version& node,
                               const std::string& driver) const {
-  if (policy.max_failed == 0 || policy.rolls_back) return false;
+  if (policy.max_failed == 0) return false;
   const std::string revision = flight_field(node, "revision");
   const auto failed_on_it = [&](const Version& peer) {
     return has_failed(peer) && peer.label(skip_label).empty() && flight_field(peer, "slot") == driver &&
@@ -99,9 +112,9 @@ const Intent* PolicyGuarantees::undisturbed_rollout(const std::string& driver) c
   return &last;
 }
 
-std::string_view PolicyGuarantees::broken_stage_rule(const Evidence& known, const PolicyWish& policy,
-                                                     const std::string& driver) const {
-  const Intent* edit = policy.canaries == 0 || policy.rolls_back ? nullptr : undisturbed_rollout(driver);
+std::string_view PolicyGuarantees::broken_stage_rule(const Evidence& known, const std::string& name,
+                                                     const PolicyWish& policy, const std::string& driver) const {
+  const Intent* edit = policy.stages.empty() ? nullptr : undisturbed_rollout(driver);
   if (edit == nullptr || known.horizon.version < edit->since) return {};
   // A node that goes again, on request, is no second canary.
   const auto first_of_each_node = [&](const std::vector<Passage>& passages) {
@@ -122,17 +135,22 @@ std::string_view PolicyGuarantees::broken_stage_rule(const Evidence& known, cons
       return release.node == admission.node && release.version > admission.version && release.driver != driver;
     });
   });
-  if (std::ssize(admitted) <= policy.canaries + lost + moved) return {};
-
-  run_.count("work: admissions after a canary stage");
   const std::vector<Passage> done = first_of_each_node(releases_);
-  if (std::ssize(done) < policy.canaries) return "a stage ends before the next begins";
-  if (run_.now() + 1s < done[policy.canaries - 1].time + policy.soak) return "nothing starts during a soak";
   const Versions& policies = store_.rollout_policies.log;
-  const bool approved = std::any_of(policies.begin(), policies.end(), [&](const Version* version) {
-    return version->number > edit->since && *version->annotations != *version->previous->annotations;
+  auto approvals = std::count_if(policies.begin(), policies.end(), [&](const Version* version) {
+    const std::string key = "approved.gpufleet.io/" + driver;
+    return version->name == name && version->number > edit->since &&
+           version->annotation(key) != version->previous->annotation(key);
   });
-  return policy.manual && !approved ? "nothing starts before approval" : "";
+  for (const StageWish& stage : policy.stages) {
+    if (std::ssize(admitted) <= stage.nodes + lost + moved) break;
+    run_.count(&stage == &policy.stages.front() ? "work: admissions after a first stage"
+                                                : "work: admissions after a later stage");
+    if (std::ssize(done) < stage.nodes) return "a stage ends before the next begins";
+    if (run_.now() + 1s < done[stage.nodes - 1].time + stage.soak) return "nothing starts during a soak";
+    if (stage.manual && --approvals < 0) return "nothing starts before approval";
+  }
+  return {};
 }
 
 }  // namespace gpufleet::sim

@@ -4,7 +4,7 @@
 
 namespace gpufleet::sim {
 
-/// Checks each admission against the RolloutPolicy.
+/// Checks each admission against every RolloutPolicy that covers its driver.
 class PolicyGuarantees {
  public:
   PolicyGuarantees(Run& run, const Store& store, const Intents& intents)
@@ -22,12 +22,15 @@ class PolicyGuarantees {
     Duration time;
   };
 
+  void check(const Evidence& known, const std::string& name, const PolicyWish& policy, const Version& node,
+             const std::string& driver);
   bool outside_window(const Evidence& known, const PolicyWish& policy) const;
   bool over_budget(const Evidence& known, const PolicyWish& policy, const Version& node) const;
   bool in_second_rack(const PolicyWish& policy, const Version& node) const;
   bool has_protected_pod(const Evidence& known, const Version& node) const;
   bool halted(const Evidence& known, const PolicyWish& policy, const Version& node, const std::string& driver) const;
-  std::string_view broken_stage_rule(const Evidence& known, const PolicyWish& policy, const std::string& driver) const;
+  std::string_view broken_stage_rule(const Evidence& known, const std::string& name, const PolicyWish& policy,
+                                     const std::string& driver) const;
   /// The edit that gave the driver its version, if the user has edited no driver or policy since. Else null.
   const Intent* undisturbed_rollout(const std::string& driver) const;
 

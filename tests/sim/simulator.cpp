@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <caf/actor_registry.hpp>
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
@@ -44,10 +45,16 @@ class Story {
 
   void play() {
     user_.set_up();
+    if (user_.upstream() != nullptr) run_upstream();
     replicas_.start();
     if (run_.random.chance(0.25)) begin_faults();
     pass(run_.random.chance(0.85) ? 30s : run_.random.up_to(2s));
-    for (int count = run_.random.between(1, 7); count > 0; --count) kubelets_.start_workload();
+    // The manual asks for no edit until gpufleet has taken over.
+    wait_until("the takeover", [this] {
+      const Version* set = user_.upstream() == nullptr ? nullptr : store_.daemon_sets.with_uid(user_.upstream()->uid);
+      return set == nullptr || !set->annotation("gpufleet.io/inputs").empty();
+    });
+    start_workloads();
     begin_faults();
     const double strikes = run_.random.pick<double>({0, 0.1, 0.35});
     for (int count = run_.random.between(2, 6); count > 0; --count) {
@@ -74,6 +81,27 @@ class Story {
   }
 
  private:
+  void run_upstream() {
+    wait_until("upstream's drivers", [this] {
+      const auto runs_one = [this](const Version* node) { return ready_driver_on(store_, node->name) != nullptr; };
+      return std::all_of(store_.nodes.live.begin(), store_.nodes.live.end(), runs_one);
+    });
+    start_workloads();
+    if (run_.random.chance(0.6)) user_.interrupt_upstream();
+  }
+
+  void start_workloads() {
+    for (auto count = 1 + run_.random.below(store_.nodes.live.size() + 2); count > 0; --count) workloads_.start();
+  }
+
+  void wait_until(std::string_view what, const std::function<bool()>& holds) {
+    const Duration deadline = run_.now() + time_to_converge;
+    while (run_.violation.empty() && !holds()) {
+      if (run_.now() > deadline) run_.violate("the fleet converges", fmt::format("no end to the wait for {}", what));
+      pass(2s);
+    }
+  }
+
   void begin_faults() {
     weather_ = Weather::draw(run_.random);
     server_.awkward_lists = run_.random.chance(0.3);
@@ -133,8 +161,9 @@ class Story {
   ApiServer server_{run_, store_};
   ControlPlane control_plane_{run_, store_};
   Kubelets kubelets_{run_, store_};
-  User user_{run_, store_, server_, kubelets_};
-  Guarantees guarantees_{run_, store_, server_, user_};
+  Workloads workloads_{run_, store_, kubelets_};
+  User user_{run_, store_, server_, workloads_};
+  Guarantees guarantees_{run_, store_, server_, user_, kubelets_};
   Replicas replicas_;
   double actor_lag_;
   int steps_ = 0;

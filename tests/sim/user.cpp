@@ -6,13 +6,15 @@
 
 namespace gpufleet::sim {
 
-User::User(Run& run, Store& store, ApiServer& server, Kubelets& kubelets)
-    : run_(run), random_(run.random), store_(store), server_(server), kubelets_(kubelets), intents_(1) {
-  static constexpr std::array<Edit, 29> all{{
+User::User(Run& run, Store& store, ApiServer& server, Workloads& workloads)
+    : run_(run), random_(run.random), store_(store), server_(server), workloads_(workloads), intents_(1) {
+  static constexpr std::array<Edit, 34> all{{
       {"edit: new version", 8, &User::upgrade},
       {"edit: cosmetic change", 5, &User::restyle},
       {"edit: bad version", 3, &User::ship_bad_version},
       {"edit: spec that cannot be rendered", 1, &User::break_spec},
+      {"edit: toleration", 2, &User::toggle_toleration},
+      {"edit: usePrecompiled", 1, &User::toggle_precompiled},
       {"edit: selector", 3, &User::reselect},
       {"edit: new driver", 3, &User::add_driver},
       {"edit: driver deleted", 1, &User::delete_driver},
@@ -30,11 +32,14 @@ User::User(Run& run, Store& store, ApiServer& server, Kubelets& kubelets)
       {"edit: upgrade requested", 2, &User::request_upgrade},
       {"edit: node relabelled", 3, &User::relabel},
       {"edit: owner label", 1, &User::edit_owner},
-      {"edit: driver pod deleted", 1, &User::delete_driver_pod},
+      {"edit: driver pod deleted", 3, &User::delete_driver_pod},
+      {"edit: taint", 4, &User::taint},
       {"edit: workloads", 2, &User::run_workloads},
       {"fault: node loses its feature labels", 1, &User::lose_features},
       {"fault: node reboots into another system", 1, &User::reinstall},
       {"fault: node NotReady", 2, &User::fail_node},
+      {"fault: driver pod fails", 2, &User::fail_driver_pod},
+      {"fault: node is being deleted", 1, &User::begin_deletion},
       {"fault: node joins", 2, &User::join},
       {"fault: node leaves", 2, &User::leave},
       {"fault: heartbeats", 2, &User::heartbeat},
@@ -49,23 +54,40 @@ void User::set_up() {
   for (const char* name : {"nvidiadrivers.nvidia.com", "clusterpolicies.nvidia.com", "rolloutpolicies.gpufleet.io"}) {
     store_.create(store_.definitions, {{"metadata", {{"name", name}}}});
   }
-  two_systems_ = random_.chance(0.1);
-  for (int count = random_.between(3, 6); count > 0; --count) add_node(fmt::format("n{}", ++nodes_));
+  const bool takeover = random_.chance(0.12);
+  two_systems_ = !takeover && random_.chance(0.1);
+  precompiled_ = !takeover && random_.chance(0.12);
+  dedicated_ = random_.chance(0.3);
+  const bool large = random_.chance(0.03);
+  if (large) run_.count("work: fleets of 10 to 20 nodes");
+  if (large) most_nodes_ = 20;
+  for (int count = large ? random_.between(10, 20) : random_.between(3, 6); count > 0; --count)
+    add_node(fmt::format("n{}", ++nodes_));
   if (random_.chance(0.15)) store_.create(store_.daemon_sets, validator_object());
   server_.min_available = random_.chance(0.3) ? 1 : 0;
 
-  draw_budget(intents_.back().legacy);
+  DriverWish& legacy = intents_.back().legacy;
+  draw_budget(legacy);
+  legacy.tolerant = dedicated_;
+  legacy.precompiled = precompiled_;
   using Mode = Intent::Mode;
   set_mode(random_.pick<Mode>({Mode::no_cluster_policy, Mode::nvidia_drivers, Mode::cluster_policy}));
   // A migration may begin with the switch or with the first driver.
   if (intent().uses_nvidia_drivers() || random_.chance(0.5)) set_driver("main", new_driver(""));
-  if (intent().uses_nvidia_drivers() && random_.chance(0.25)) set_driver("blue", new_driver("a"));
-  if (random_.chance(0.3)) set_policy(new_policy());
+  if (takeover) {
+    install_upstream();
+  } else if (intent().uses_nvidia_drivers() && random_.chance(0.25)) {
+    set_driver("blue", new_driver("a"));
+  }
+  if (random_.chance(0.3)) {
+    set_policy("careful", new_policy());
+    if (random_.chance(0.35)) set_policy("strict", new_policy());
+  }
   acting_ = false;
 }
 
 void User::edit() {
-  acting_ = true;
+  acting_ = edited_ = true;
   for (bool made = false; !made;) {
     const Edit edit = random_.pick(edits_);
     made = (this->*edit.make)();
@@ -78,6 +100,7 @@ void User::mend() {
   acting_ = true;
   mended_ = true;
   run_.note("the faults stop, and the user mends what is wrong");
+  workloads_.respect_cordons();
   mend_nodes();
   mend_drivers();
   acting_ = false;
@@ -145,14 +168,15 @@ void User::set_mode(Intent::Mode mode) {
   record(std::move(next), [&] { put(store_.cluster_policies, cluster_policy_object(intent())); });
 }
 
-void User::set_policy(const std::optional<PolicyWish>& wish) {
-  if (wish == intent().policy) return;
-  may_have_halted_ = may_have_halted_ || (wish && wish->max_failed > 0);
+void User::set_policy(const std::string& name, const std::optional<PolicyWish>& wish) {
   Intent next = intent();
-  next.policy = wish;
+  next.policies.erase(name);
+  if (wish) next.policies[name] = *wish;
+  if (next.policies == intent().policies) return;
+  may_have_halted_ = may_have_halted_ || (wish && wish->max_failed > 0);
   record(std::move(next), [&] {
-    if (wish) return put(store_.rollout_policies, policy_object(*wish));
-    store_.erase(store_.rollout_policies.live.front());
+    if (wish) return put(store_.rollout_policies, policy_object(name, *wish));
+    store_.erase(store_.rollout_policies.find(name));
   });
 }
 

@@ -2,17 +2,23 @@
 
 #include "tests/sim/api_server.hpp"
 #include "tests/sim/intent.hpp"
-#include "tests/sim/kubelets.hpp"
+#include "tests/sim/workloads.hpp"
 
 namespace gpufleet::sim {
 
 /// The people and machines that change the cluster: they edit drivers and policies, and meddle with nodes.
 class User {
  public:
-  User(Run& run, Store& store, ApiServer& server, Kubelets& kubelets);
+  User(Run& run, Store& store, ApiServer& server, Workloads& workloads);
 
   /// Makes the fleet and its first drivers.
   void set_up();
+  /// The DaemonSet that the GPU Operator made, as it first was; null unless this seed is a takeover.
+  const Version* upstream() const { return upstream_; }
+  /// Lets the GPU Operator begin an upgrade, and stops it there.
+  void interrupt_upstream();
+  /// Whether this is a takeover of a settled fleet, and nothing has been changed yet.
+  bool untouched_since_takeover() const { return upstream_ != nullptr && !edited_; }
   /// Makes one change, of the kinds that this seed uses.
   void edit();
   /// Removes all that may rightly keep the fleet from converging. Cordons stay.
@@ -38,7 +44,7 @@ class User {
   void set_driver(const std::string& name, const DriverWish& wish);
   void remove_driver(const std::string& name, bool orphan);
   void set_mode(Intent::Mode mode);
-  void set_policy(const std::optional<PolicyWish>& wish);
+  void set_policy(const std::string& name, const std::optional<PolicyWish>& wish);
   bool change_driver(const std::function<void(DriverWish&)>& change);
   bool change_driver(const std::string& name, const std::function<void(DriverWish&)>& change);
   std::string some_driver();
@@ -53,6 +59,8 @@ class User {
   bool restyle();
   bool ship_bad_version();
   bool break_spec();
+  bool toggle_toleration();
+  bool toggle_precompiled();
   bool reselect();
   bool add_driver();
   bool delete_driver();
@@ -83,20 +91,32 @@ class User {
   bool join();
   bool leave();
   bool heartbeat();
+  bool taint();
+  bool begin_deletion();
   bool delete_driver_pod();
+  bool fail_driver_pod();
+  bool break_driver_pod(bool fails);
   bool run_workloads();
+
+  // In user_takeover.cpp.
+  void install_upstream();
 
   Run& run_;
   Random& random_;
   Store& store_;
   ApiServer& server_;
-  Kubelets& kubelets_;
+  Workloads& workloads_;
   Intents intents_;
   std::vector<Edit> edits_;
+  const Version* upstream_ = nullptr;
+  std::size_t most_nodes_ = 6;
   int versions_ = 0;
   int nodes_ = 0;
   bool two_systems_ = false;
+  bool precompiled_ = false;  // whether this seed has such drivers
+  bool dedicated_ = false;    // whether its drivers begin by tolerating that taint
   bool may_have_halted_ = false;
+  bool edited_ = false;
   bool acting_ = false;
   bool mended_ = false;
 };

@@ -1,4 +1,4 @@
-// The user's edits of NVIDIADrivers, the ClusterPolicy and the RolloutPolicy.
+// The user's edits of NVIDIADrivers, the ClusterPolicy and the RolloutPolicies.
 
 #include <algorithm>
 
@@ -22,7 +22,7 @@ void User::draw_budget(DriverWish& wish) {
 }
 
 DriverWish User::new_driver(const std::string& team) {
-  DriverWish wish{.team = team};
+  DriverWish wish{.team = team, .tolerant = dedicated_, .precompiled = precompiled_ && random_.chance(0.8)};
   // With the same version, a move between two drivers keeps the digest.
   if (random_.chance(0.6)) wish.version = new_version();
   if (team.empty()) (random_.chance(0.8) ? wish.default_label : wish.default_field) = true;
@@ -34,10 +34,11 @@ PolicyWish User::new_policy() {
   PolicyWish wish;
   if (random_.chance(0.2)) wish.driver = "main";
   if (random_.chance(0.3)) wish.max_unavailable = random_.pick<Allowance>({{1, false}, {2, false}, {30, true}});
-  if (random_.chance(0.4)) {
-    wish.canaries = random_.between(1, 2);
-    wish.manual = random_.chance(0.4);
-    if (!wish.manual || random_.chance(0.3)) wish.soak = 40s;
+  for (int nodes = 0; wish.stages.size() < 3 && random_.chance(0.45);) {
+    nodes += random_.chance(0.7) ? 1 : 2;
+    const bool manual = random_.chance(0.3);
+    wish.stages.push_back(
+        {nodes, !manual || random_.chance(0.3) ? random_.pick<std::chrono::seconds>({10s, 40s}) : 0s, manual});
   }
   if (random_.chance(0.4)) {
     wish.max_failed = random_.between(1, 2);
@@ -69,6 +70,10 @@ bool User::change_driver(const std::string& name, const std::function<void(Drive
 
 bool User::upgrade() {
   const std::string name = some_driver();
+  if (random_.chance(0.2)) {
+    later(random_.pick<Duration>({100ms, 10s}), "fault: driver pod lost during a rollout",
+          [this] { break_driver_pod(random_.chance(0.4)); });
+  }
   if (random_.chance(0.15)) {
     later(20s, "edit: revert", [this, name, before = intent().driver(name)->version] {
       change_driver(name, [&](DriverWish& wish) { wish.version = before; });
@@ -97,6 +102,14 @@ bool User::ship_bad_version() {
 
 bool User::break_spec() {
   return change_driver([](DriverWish& wish) { wish.broken = !wish.broken; });
+}
+
+bool User::toggle_toleration() {
+  return change_driver([](DriverWish& wish) { wish.tolerant = !wish.tolerant; });
+}
+
+bool User::toggle_precompiled() {
+  return precompiled_ && change_driver([](DriverWish& wish) { wish.precompiled = !wish.precompiled; });
 }
 
 bool User::reselect() {
@@ -164,21 +177,24 @@ bool User::toggle_auto_upgrade() {
 }
 
 bool User::replace_policy() {
-  set_policy(intent().policy && random_.chance(0.4) ? std::nullopt : std::optional(new_policy()));
+  const std::string name = random_.chance(0.7) ? "careful" : "strict";
+  set_policy(name,
+             intent().policies.contains(name) && random_.chance(0.4) ? std::nullopt : std::optional(new_policy()));
   return true;
 }
 
 bool User::toggle_pause() {
-  auto wish = intent().policy;
-  if (!wish) return false;
-  wish->paused = !wish->paused;
-  set_policy(wish);
+  if (intent().policies.empty()) return false;
+  const std::string name(random_.pick(store_.rollout_policies.live)->name);
+  PolicyWish wish = intent().policies.at(name);
+  wish.paused = !wish.paused;
+  set_policy(name, wish);
   return true;
 }
 
 bool User::approve() {
-  if (!intent().policy) return false;
-  const Version* policy = store_.rollout_policies.live.front();
+  if (intent().policies.empty()) return false;
+  const Version* policy = random_.pick(store_.rollout_policies.live);
   for (const Json& driver : at(policy->body, {"status", "drivers"})) {
     if (view_at(driver, {"approval"}).empty()) continue;
     const Json annotations = {{"approved.gpufleet.io/" + text_at(driver, {"name"}), driver["approval"]}};
@@ -189,12 +205,13 @@ bool User::approve() {
 
 void User::mend_drivers() {
   const bool cordons = std::any_of(store_.nodes.live.begin(), store_.nodes.live.end(), std::mem_fn(&Version::cordoned));
-  if (auto wish = intent().policy) {
-    wish->paused = wish->manual = wish->protects = false;
-    wish->max_failed = 0;
-    wish->window.reset();
-    if (cordons) wish->max_unavailable.reset();
-    set_policy(wish);
+  for (auto [name, wish] : std::map(intent().policies)) {
+    wish.paused = wish.protects = false;
+    for (StageWish& stage : wish.stages) stage.manual = false;
+    wish.max_failed = 0;
+    wish.window.reset();
+    if (cordons) wish.max_unavailable.reset();
+    set_policy(name, wish);
   }
   remove_driver("rival", false);
   std::vector<std::string> names{legacy_driver};

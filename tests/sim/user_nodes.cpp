@@ -1,5 +1,7 @@
 // What people and machines do to nodes and pods.
 
+#include <algorithm>
+
 #include "tests/sim/user.hpp"
 #include "tests/sim/views.hpp"
 
@@ -14,7 +16,10 @@ const Version* User::some_node() {
 void User::add_node(std::string_view name) {
   const auto team = random_.pick<std::string_view>({"a", "b", "c"});
   const char* system = two_systems_ && random_.chance(0.4) ? "24.04" : "22.04";
-  store_.create(store_.nodes, node_object(name, team, name.back() % 2 == 0 ? "even" : "odd", system));
+  Json node = node_object(name, team, name.back() % 2 == 0 ? "even" : "odd", system);
+  if (dedicated_ && random_.chance(0.3))
+    node["spec"]["taints"][0] = {{"key", dedicated_taint}, {"effect", "NoExecute"}};
+  store_.create(store_.nodes, std::move(node));
 }
 
 bool User::set_label(const Version* node, const char* key, const Json& value) {
@@ -74,6 +79,9 @@ bool User::reinstall() {
   for (const Version* pod : Versions(store_.pods.live)) {
     if (pod->node == node->name && pod->namespace_name == workload_namespace) store_.erase(pod);
   }
+  if (precompiled_ && random_.chance(0.6)) {
+    return set_label(node, kernel_label, fmt::format("5.15.0-{}-generic", store_.version()));
+  }
   return set_label(node, os_version_label, node->label(os_version_label) == "22.04" ? "24.04" : "22.04");
 }
 
@@ -85,7 +93,7 @@ bool User::fail_node() {
 }
 
 bool User::join() {
-  if (store_.nodes.live.size() >= 6) return false;
+  if (store_.nodes.live.size() >= most_nodes_) return false;
   add_node(fmt::format("n{}", ++nodes_));
   return true;
 }
@@ -112,23 +120,62 @@ bool User::heartbeat() {
   return true;
 }
 
+bool User::taint() {
+  const Version* node = some_node();
+  const bool repair = random_.chance(0.6);
+  const Json added{{"key", repair ? repair_taint : dedicated_taint},
+                   {"effect", repair || random_.chance(0.4) ? "NoSchedule" : "NoExecute"}};
+  if (random_.chance(0.4)) {
+    later(60s, "edit: taint lifted", [this, name = node->name] {
+      if (const Version* tainted = store_.nodes.find(name)) store_.merge(tainted, {{"spec", {{"taints", nullptr}}}});
+    });
+  }
+  return store_.merge(node, {{"spec", {{"taints", Json::array({added})}}}}) != node;
+}
+
+/// An autoscaler's finalizer holds the node until the user mends things.
+bool User::begin_deletion() {
+  if (std::any_of(store_.nodes.live.begin(), store_.nodes.live.end(), std::mem_fn(&Version::deleting))) return false;
+  const Json metadata{{"deletionTimestamp", format_time(run_.wall_now())}, {"finalizers", Json::array({"autoscaler"})}};
+  store_.merge(some_node(), {{"metadata", metadata}});
+  return true;
+}
+
 bool User::delete_driver_pod() {
+  return break_driver_pod(false);
+}
+
+bool User::fail_driver_pod() {
+  return break_driver_pod(true);
+}
+
+bool User::break_driver_pod(bool fails) {
   const Version* pod = ready_driver_on(store_, some_node()->name);
-  if (pod != nullptr) store_.remove(pod);
-  return pod != nullptr;
+  if (pod == nullptr) return false;
+  if (fails) {
+    const Json conditions = Json::array({{{"type", "Ready"}, {"status", "False"}}});
+    store_.merge(pod, {{"status", {{"phase", "Failed"}, {"reason", "Evicted"}, {"conditions", conditions}}}});
+  } else {
+    store_.remove(pod);
+  }
+  return true;
 }
 
 bool User::run_workloads() {
-  kubelets_.start_workload();
-  kubelets_.start_workload();
+  workloads_.start();
+  workloads_.start();
   return true;
 }
 
 void User::mend_nodes() {
   server_.min_available = 0;
   for (const Version* node : Versions(store_.nodes.live)) {
+    if (node->deleting) {
+      store_.erase(node);
+      continue;
+    }
     const Json labels = {{gpu_label, "true"}, {os_label, "ubuntu"}, {skip_label, nullptr}};
-    store_.merge(node, {{"metadata", {{"labels", labels}}}});
+    store_.merge(node, {{"metadata", {{"labels", labels}}}, {"spec", {{"taints", nullptr}}}});
     set_ready(node->name, true);
   }
 }

@@ -1,5 +1,7 @@
 #include "tests/sim/views.hpp"
 
+#include <algorithm>
+
 #include "lab/placement/placement.hpp"
 
 namespace gpufleet::sim {
@@ -18,11 +20,21 @@ std::string flight_field(const Version& node, std::string_view field) {
 }
 
 bool is_driver_pod(const Version& pod) {
-  return pod.label("app.kubernetes.io/component") == "nvidia-driver";
+  return pod.label(component_label) == "nvidia-driver";
 }
 
-bool uses_gpu(const Version& pod) {
-  return pod.namespace_name == workload_namespace && pod.body["spec"]["containers"][0].contains("resources");
+bool is_precompiled(const Version& pod) {
+  return pod.label("nvidia.com/precompiled") == "true";
+}
+
+bool is_refused(const Version& pod) {
+  const Json& statuses = at(pod.body, {"status", "initContainerStatuses"});
+  return !statuses.empty() && !flag_at(statuses[0], {"ready"});
+}
+
+bool tolerates_dedicated(const Version& pod) {
+  static const Json taints = Json::array({{{"key", dedicated_taint}, {"effect", "NoExecute"}}});
+  return placement::may_stay(pod.spec(), taints);
 }
 
 std::string_view image_of(const Version& pod) {
@@ -44,7 +56,8 @@ std::string_view destination_of(const Version& pod) {
 }
 
 bool fits(const Version& pod, const Version& node) {
-  return image_of(pod).ends_with(node.label(os_version_label));
+  return image_of(pod).ends_with(node.label(os_version_label)) &&
+         (!is_precompiled(pod) || image_of(pod).find(node.label(kernel_label)) != std::string_view::npos);
 }
 
 const Version* ready_driver_on(const Store& store, std::string_view node) {
@@ -54,31 +67,70 @@ const Version* ready_driver_on(const Store& store, std::string_view node) {
   return nullptr;
 }
 
+Versions gpu_workloads_on(const Store& store, std::string_view node) {
+  Versions found;
+  std::copy_if(store.pods.live.begin(), store.pods.live.end(), std::back_inserter(found), [&](const Version* pod) {
+    return pod->node == node && pod->namespace_name == workload_namespace &&
+           pod->spec()["containers"][0].contains("resources");
+  });
+  return found;
+}
+
 const Json& taints_of(const Version& node) {
   return at(node.spec(), {"taints"});
 }
 
+bool has_taint(const Version& node, std::string_view key) {
+  const Json& taints = taints_of(node);
+  return std::any_of(taints.begin(), taints.end(), [&](const Json& taint) { return view_at(taint, {"key"}) == key; });
+}
+
 namespace {
 
-bool suits(const Version& daemon_set, const Version& node, bool (*tolerates)(const Json&, const Json&)) {
-  const Json& pod = at(daemon_set.spec(), {"template", "spec"});
-  return placement::selects(pod, node.name, *node.labels) &&
-         (taints_of(node).empty() || tolerates({{"tolerations", placement::daemon_tolerations(pod)}}, taints_of(node)));
+const Json& pod_spec_of(const Version& daemon_set) {
+  return at(daemon_set.spec(), {"template", "spec"});
+}
+
+Json tolerations_of(const Version& daemon_set) {
+  return {{"tolerations", placement::daemon_tolerations(pod_spec_of(daemon_set))}};
 }
 
 }  // namespace
 
+bool may_enter(const Version& daemon_set, const Version& node) {
+  return taints_of(node).empty() || placement::may_enter(tolerations_of(daemon_set), taints_of(node));
+}
+
+bool may_stay(const Version& daemon_set, const Version& node) {
+  return taints_of(node).empty() || placement::may_stay(tolerations_of(daemon_set), taints_of(node));
+}
+
 bool starts_on(const Version& daemon_set, const Version& node) {
-  return suits(daemon_set, node, placement::may_enter);
+  return placement::selects(pod_spec_of(daemon_set), node.name, *node.labels) && may_enter(daemon_set, node);
 }
 
 bool keeps_on(const Version& daemon_set, const Version& node) {
-  return suits(daemon_set, node, placement::may_stay);
+  return placement::selects(pod_spec_of(daemon_set), node.name, *node.labels) && may_stay(daemon_set, node);
 }
 
 bool selects_dependent(const Version& daemon_set, const Version& object) {
   return object.namespace_name == daemon_set.namespace_name &&
          object.has_labels(at(daemon_set.body, {"spec", "selector", "matchLabels"}));
+}
+
+bool is_kept_before(const Version* one, const Version* other) {
+  const auto rank = [](const Version* pod) {
+    return std::tuple(pod->node.empty(), view_at(pod->body, {"metadata", "creationTimestamp"}), pod->name);
+  };
+  return rank(one) < rank(other);
+}
+
+Json owned_by(const Version& owner) {
+  return Json::array({{{"apiVersion", owner.table->type.api_version},
+                       {"kind", owner.table->type.kind},
+                       {"name", owner.name},
+                       {"uid", owner.uid},
+                       {"controller", true}}});
 }
 
 std::string describe_change(const Version& change) {

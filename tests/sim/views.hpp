@@ -14,9 +14,15 @@ inline constexpr const char* skip_label = "nvidia.com/gpu-driver-upgrade.skip";
 inline constexpr const char* gpu_label = "feature.node.kubernetes.io/pci-10de.present";
 inline constexpr const char* os_label = "feature.node.kubernetes.io/system-os_release.ID";
 inline constexpr const char* os_version_label = "feature.node.kubernetes.io/system-os_release.VERSION_ID";
+inline constexpr const char* kernel_label = "feature.node.kubernetes.io/kernel-version.full";
+inline constexpr const char* component_label = "app.kubernetes.io/component";
 inline constexpr const char* request_annotation = "nvidia.com/gpu-driver-upgrade-requested";
 inline constexpr const char* template_generation = "deprecated.daemonset.template.generation";
 inline constexpr const char* validator_name = "nvidia-operator-validator";
+
+/// No driver tolerates the first taint. Some tolerate the second, as all workloads do.
+inline constexpr const char* repair_taint = "repair";
+inline constexpr const char* dedicated_taint = "dedicated";
 
 /// Driver versions whose pods never get ready.
 inline constexpr const char* crashing_version = "666.0.0";
@@ -28,22 +34,36 @@ bool has_failed(const Version& node);
 std::string flight_field(const Version& node, std::string_view field);
 
 bool is_driver_pod(const Version& pod);
-bool uses_gpu(const Version& pod);
+bool is_precompiled(const Version& pod);
+/// Whether its driver manager crash-loops, because it cannot unload the modules.
+bool is_refused(const Version& pod);
+bool tolerates_dedicated(const Version& pod);
 std::string_view image_of(const Version& pod);
 std::string_view digest_of(const Version& pod);
 /// Where a pod runs or, until it is scheduled, where its affinity sends it.
 std::string_view destination_of(const Version& pod);
-/// Whether the driver pod was built for the node's operating system.
+/// Whether the driver pod was built for the node's operating system and kernel.
 bool fits(const Version& pod, const Version& node);
 const Version* ready_driver_on(const Store& store, std::string_view node);
+Versions gpu_workloads_on(const Store& store, std::string_view node);
 
 const Json& taints_of(const Version& node);
+bool has_taint(const Version& node, std::string_view key);
+/// Whether the node's taints let a pod of the DaemonSet be placed there, and stay there.
+bool may_enter(const Version& daemon_set, const Version& node);
+bool may_stay(const Version& daemon_set, const Version& node);
 /// Whether the DaemonSet would make a pod for the node, if that had none.
 bool starts_on(const Version& daemon_set, const Version& node);
 /// Whether it would leave a pod that the node has.
 bool keeps_on(const Version& daemon_set, const Version& node);
 /// Whether the DaemonSet would adopt the pod or revision, if that had no owner.
 bool selects_dependent(const Version& daemon_set, const Version& object);
+
+/// Which of its two pods on one node a DaemonSet keeps: the scheduled one, then the older by whole seconds, then by
+/// name.
+bool is_kept_before(const Version* one, const Version* other);
+/// The ownerReferences of a dependent.
+Json owned_by(const Version& owner);
 
 /// One line for the trace.
 std::string describe_change(const Version& change);

@@ -20,13 +20,40 @@ TEST(Simulation, EveryGuaranteeHoldsUnderFaultsAndThenTheFleetConverges) {
   }
   if (seeds < 100) return;
   // Guarantees hold trivially for a controller that does nothing, or that nothing happens to.
-  for (const char* exercised :
-       {"work: full upgrades", "work: restarts in place", "work: budgeted moves", "work: failed upgrades",
-        "work: evictions", "work: DaemonSets orphaned", "work: admissions under a RolloutPolicy",
-        "work: drivers restarted under a GPU workload", "edit: conflict", "fault: 409", "fault: 410", "fault: 429",
-        "fault: write timed out, but applied", "fault: crash with a node in flight",
-        "fault: node returns under the same name"}) {
+  for (const char* exercised : {"work: full upgrades",
+                                "work: restarts in place",
+                                "work: budgeted moves",
+                                "work: failed upgrades",
+                                "work: evictions",
+                                "work: DaemonSets orphaned",
+                                "work: admissions under a RolloutPolicy",
+                                "work: drivers restarted under a GPU workload",
+                                "edit: conflict",
+                                "fault: 409",
+                                "fault: 410",
+                                "fault: 429",
+                                "fault: write timed out, but applied",
+                                "fault: crash with a node in flight",
+                                "fault: node returns under the same name",
+                                "edit: taint",
+                                "edit: takeover in mid-upgrade",
+                                "fault: driver pod fails",
+                                "work: gates lifted",
+                                "work: driver pods made by the controller",
+                                "work: GPU pods that land on a node in flight",
+                                "work: admissions beside a second RolloutPolicy"}) {
     EXPECT_TRUE(simulator.tally().contains(exercised)) << exercised;
+  }
+}
+
+// `make test` takes the first of these from the commit's hash, so that each commit tries seeds of its own.
+TEST(Simulation, EveryGuaranteeHoldsForTheSeedsOfThisCommit) {
+  const char* text = std::getenv("GPUFLEET_SIM_COMMIT_SEED");
+  if (text == nullptr || *text == '\0') GTEST_SKIP() << "GPUFLEET_SIM_COMMIT_SEED is not set";
+  Simulator simulator;
+  const std::uint64_t first = std::stoull(text);
+  for (std::uint64_t seed = first; seed < first + 20; ++seed) {
+    ASSERT_EQ(simulator.run(seed).violation, "") << simulator.explain(seed) << "Replay it: make simulate SEED=" << seed;
   }
 }
 
