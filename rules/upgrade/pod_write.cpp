@@ -72,8 +72,11 @@ bool PodWriter::answered(const std::optional<kube::ApiError>& error, SteadyTime 
   using Kind = kube::ApiError::Kind;
   check(write_ != nullptr, "an answer follows a write");
   const bool replaces = write_->action == PodWrite::Action::replace;
-  // A conflict means that the name belongs to another pod now, or that the replacement exists.
-  const bool done = !error || error->kind == Kind::conflict || (error->kind == Kind::not_found && !replaces);
+  const bool releases = write_->action == PodWrite::Action::release;
+  // A conflict means that the name belongs to another pod now, or that the replacement exists. But a patch may also
+  // have lost a race against other writers, and left the gate in place.
+  const bool done =
+      !error || (error->kind == Kind::conflict && !releases) || (error->kind == Kind::not_found && !replaces);
   if (done) {
     done_action_ = write_->action;
     done_uid_ = write_->pod->uid;

@@ -4,6 +4,7 @@
 
 #include "base/fingerprint.hpp"
 #include "tests/unit/rules/samples.hpp"
+#include "rules/pools/scheduling_gate.hpp"
 
 namespace gpufleet::rules {
 namespace {
@@ -66,6 +67,7 @@ class SmallFleet : public testing::Test {
     labels.insert({{label::owner, assignment.owner}, {label::pool, pool.label}, {label::gpu_present, "true"}});
     Node node = samples::gpu_node(name, labels);
     node.annotations = Labels(StringMap{{annotation::platform, pool.key.text()}});
+    node.taints = taints;
     fleet.apply({samples::share(node)});
     fleet.apply({samples::share(Pod{.uid = "pod-" + name,
                                     .node = name,
@@ -115,6 +117,7 @@ class SmallFleet : public testing::Test {
   const Assignment& of(const std::string& node) const { return nodes.at(node).assignment; }
   const DaemonSetChange& pool_of(const std::string& node) const { return *pools.at(of(node).pool->name); }
   std::string image_of(const std::string& node) const { return of(node).pool->target->facts.image; }
+  bool is_gated() const { return has_scheduling_gate(at(pool_of("n").live->body, {"spec", "template"})); }
   template <class Change>
   void edit_daemon_set(Change change) {
     Json body = pool_of("n").live->body;
@@ -123,6 +126,7 @@ class SmallFleet : public testing::Test {
   }
 
   Fleet fleet{"operator", ""};
+  std::vector<Taint> taints;  // of the nodes that are served
   std::map<std::pair<kube::Resource, std::string>, ObjectPtr> stored;
   std::map<std::string, NodeFacts> nodes;
   std::map<std::string, DriverFindings> drivers;
@@ -169,6 +173,76 @@ TEST_F(SmallFleet, APoolHasNoTargetWhileItNeedsANewTemplate) {
   put_driver("main", {{"default", true}}, "1.0");
   resolve();
   EXPECT_TRUE(of("n").pool->target);
+}
+
+TEST_F(SmallFleet, TheTemplateHasTheGateForAsLongAsANodeHasAnotherLoaded) {
+  start();
+  EXPECT_FALSE(is_gated());
+  put_driver("main", {{"default", true}}, "2.0");
+  settle();
+  EXPECT_TRUE(is_gated());
+  serve("n");
+  EXPECT_FALSE(is_gated());
+  EXPECT_TRUE(of("n").pool->target->current.contains(nodes.at("n").pods.front()->revision_hash))
+      << "the gate is no change of the template";
+}
+
+TEST_F(SmallFleet, WithoutAutoUpgradeThereIsNoGate) {
+  start();
+  put_driver("main", {{"default", true}, {"upgradePolicy", {{"autoUpgrade", false}}}}, "2.0");
+  settle();
+  EXPECT_FALSE(is_gated());
+}
+
+TEST_F(SmallFleet, NoNodeReliesOnAGateThatIsMissingOrBeingRemoved) {
+  start();
+  put_driver("main", {{"default", true}}, "2.0");
+  settle();
+  fleet.set_removing_gate(*pool_of("n").live);
+  resolve();
+  EXPECT_FALSE(of("n").pool->target);
+  ASSERT_TRUE(pool_of("n").write.removes_gate) << "a write that may yet land is seen through";
+  put_daemon_set(pool_of("n").name, pool_of("n").live->body.patch(pool_of("n").write.body));
+  resolve();
+  EXPECT_FALSE(of("n").pool->target);
+  settle();
+  EXPECT_TRUE(is_gated());
+  EXPECT_TRUE(of("n").pool->target);
+}
+
+TEST_F(SmallFleet, NoTemplateIsWrittenThatWouldEndARunningDriverPod) {
+  taints = {{"dedicated", "ml", true}};
+  put_node("n");
+  put_driver("main", {{"default", true}, {"tolerations", {{{"key", "dedicated"}, {"operator", "Exists"}}}}});
+  settle();
+  serve("n");
+  const ObjectPtr before = pool_of("n").live;
+  put_driver("main", {{"default", true}});
+  settle();
+  EXPECT_EQ(pool_of("n").live, before);
+  EXPECT_THAT(drivers.at("main").message, testing::HasSubstr("the taint dedicated=ml:NoExecute of node n"));
+  taints.clear();
+  serve("n");
+  EXPECT_THAT(to_text(pool_of("n").live->body), testing::Not(testing::HasSubstr("dedicated")));
+}
+
+TEST_F(SmallFleet, AVgpuManagerIsUpgradedOnlyWhereAPolicyAsksForThat) {
+  put_driver("host", {{"driverType", "vgpu-host-manager"}});
+  resolve();
+  EXPECT_FALSE(drivers.at("host").view->policy.auto_upgrade);
+  put_driver("host", {{"driverType", "vgpu-host-manager"}, {"upgradePolicy", {{"maxParallelUpgrades", 2}}}});
+  resolve();
+  EXPECT_TRUE(drivers.at("host").view->policy.auto_upgrade);
+}
+
+TEST_F(SmallFleet, OnePolicyIsEnoughToForbidRestartsInPlace) {
+  start();
+  put(rules::rollout_policies, "lenient", {{"spec", {{"restartInPlace", "Allow"}}}});
+  resolve();
+  EXPECT_TRUE(of("n").driver->limits.restart_in_place);
+  put(rules::rollout_policies, "strict", {{"spec", {{"restartInPlace", "Never"}}}});
+  resolve();
+  EXPECT_FALSE(of("n").driver->limits.restart_in_place);
 }
 
 TEST_F(SmallFleet, InAConflictOwnersStayAndOnlyAnUndisputedNewNodeGetsOne) {

@@ -17,10 +17,11 @@ class Platforms : public testing::Test {
     driver.merge_patch(changes);
     const auto policy = samples::share(Object{
         .kind = cluster_policies, .name = "policy", .uid = "uid-policy", .body = {{"spec", {{"driver", driver}}}}});
-    pools.emplace("operator", "example.org/manager:1");
+    drivers = {put_in_force(read_cluster_policy_driver(policy), nullptr)};
+    pools.emplace(drivers, "operator", "example.org/manager:1");
     usage = {};
     for (const auto& entry : server) pools->apply(entry.second, false);
-    pools->set_drivers({put_in_force(read_cluster_policy_driver(policy), nullptr)});
+    pools->follow_drivers({{0, cluster_policy_driver}});
   }
   void lead_precompiled() { lead({{"usePrecompiled", true}}); }
 
@@ -45,9 +46,11 @@ class Platforms : public testing::Test {
   /// Returns how many templates were rewritten.
   int settle() {
     int rewritten = 0;
-    while (pools->needs_update()) {
+    for (bool wrote = true; std::exchange(wrote, false);) {
+      pools->revisit({.all = true});
       for (const auto& change : pools->update({Mode::cluster_policy, "uid-policy", false, conflicts}, nodes).changed) {
         if (change->write.action == DaemonSetWrite::Action::none) continue;
+        wrote = true;
         rewritten += change->write.changes_template ? 1 : 0;
         store(kube::daemon_sets, change->name,
               change->live ? change->live->body.patch(change->write.body) : change->write.body);
@@ -83,6 +86,7 @@ class Platforms : public testing::Test {
   static Platform rhel_with(const std::string& ending) { return {"rhel", "9.4", "5.14.0-427.el9_4." + ending}; }
 
   std::map<std::pair<kube::Resource, std::string>, ObjectPtr> server;
+  DriversInForce drivers;
   std::optional<Pools> pools;
   std::deque<Platform> platforms;
   StringMap conflicts;

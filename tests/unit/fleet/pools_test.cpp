@@ -124,9 +124,9 @@ TEST_F(PoolsAlone, ARefusedWriteBecomesTheDriversProblemUntilItIsCleared) {
   pools.set_refusal(last.name, {}, "");
   update();
   EXPECT_EQ(last.write.action, WriteAction::create);
-  EXPECT_EQ(pools.by_driver().at(0).problem, "forbidden") << "the status must not flap with each attempt";
+  EXPECT_EQ(pools.of_driver(0).problem, "forbidden") << "the status must not flap with each attempt";
   store_write();
-  EXPECT_EQ(pools.by_driver().at(0).problem, "");
+  EXPECT_EQ(pools.of_driver(0).problem, "");
 }
 
 TEST_F(PoolsAlone, ANewTemplateChangesNoRouteAndIsNotWrittenInAConflict) {

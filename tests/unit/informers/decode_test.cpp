@@ -165,8 +165,38 @@ TEST(Decode, AWorkloadHasWhatTheDrainFiltersNeed) {
                                  .mirror = true,
                                  .empty_dir = true,
                                  .controller_kind = "DaemonSet.apps.kruise.io/v1",
-                                 .controller_name = "d"};
+                                 .controller_name = "d",
+                                 .uses_nvidia_device = true};
   EXPECT_TRUE(workload == expected);
+}
+
+TEST(Decode, ADaemonSetsPodSaysWhichLabelsItNeedsAndAVirtualMachineThatItHasADevice) {
+  const auto workload = decode_workload(served("a", 1, R"({
+      "metadata": {"ownerReferences": [{"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "d", "controller": true}]},
+      "spec": {"nodeSelector": {"nvidia.com/gpu.deploy.client": "true"},
+               "containers": [{"resources": {"limits": {"nvidia.com/NVIDIA_A10-12Q": "1"}}}]}})")
+                                            .dump());
+  EXPECT_THAT(workload->selected_keys, testing::ElementsAre("nvidia.com/gpu.deploy.client"));
+  EXPECT_TRUE(workload->uses_nvidia_device);
+  EXPECT_FALSE(workload->uses_gpu);
+}
+
+TEST(Decode, ANodeKeepsTheTaintsThatCanKeepADriverPodOff) {
+  const auto node = decode_node(served("a", 1, R"({
+      "metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"},
+      "spec": {"taints": [{"key": "repair", "effect": "NoSchedule"},
+                          {"key": "dedicated", "value": "ml", "effect": "NoExecute"},
+                          {"key": "soft", "effect": "PreferNoSchedule"},
+                          {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"},
+                          {"key": "node.kubernetes.io/unreachable", "effect": "NoExecute"}]}})")
+                                    .dump());
+  EXPECT_EQ((*node)->taints, (std::vector<rules::Taint>{{"repair", "", false}, {"dedicated", "ml", true}}));
+  EXPECT_TRUE((*node)->deleting);
+}
+
+TEST(Decode, ADriverPodKeepsItsSchedulingGates) {
+  EXPECT_THAT(pod_with(R"({"spec": {"schedulingGates": [{"name": "a"}, {"name": "b"}]}})")->scheduling_gates,
+              testing::ElementsAre("a", "b"));
 }
 
 }  // namespace

@@ -14,12 +14,11 @@ WorkloadPtr job_with(const std::string& name, Change change) {
   return samples::share(pod);
 }
 
-TEST(Eviction, OnlyLiveGpuPodsThatWouldNotComeBackAreEvicted) {
+TEST(Eviction, OnlyLiveGpuPodsThatTheDriverManagerDoesNotPauseAreEvicted) {
   const Clearance clearance =
       gpu_pods_to_evict({samples::share(samples::job("train")), samples::share(samples::job("web", false)),
                          job_with("over", [](Workload& pod) { pod.phase = Phase::finished; }),
-                         job_with("static", [](Workload& pod) { pod.mirror = true; }),
-                         job_with("exporter", [](Workload& pod) { pod.controller_kind = "DaemonSet"; })},
+                         job_with("exporter", [](Workload& pod) { pod.paused_by_manager = true; })},
                         {});
   EXPECT_EQ(name_pods(clearance.pods), "pod jobs/train");
   EXPECT_EQ(clearance.refusal, "");

@@ -98,7 +98,7 @@ class AReconciler : public testing::Test {
     return text_at(action.patch, {"metadata", "annotations", annotation::reason});
   }
 
-  NodeFacts facts{.node = samples::share(samples::gpu_node("n")), .epoch = 2};
+  NodeFacts facts{.node = samples::share(samples::gpu_node("n", {{label::pool, "p"}})), .epoch = 2};
   const PodPtr gated = samples::share(Pod{.uid = "gated", .daemon_set = "p", .daemon_set_uid = "ds", .revision_hash = "new", .digest = "2",
                                           .scheduling_gates = {"example.com/quota", scheduling_gate}});
   NodeReconciler reconciler;

@@ -19,6 +19,7 @@ class OneNode : public testing::Test {
  protected:
   OneNode() {
     aim("old", "1");
+    label({{label::pool, pool.label}});
     start_pod();
     settle();
   }
