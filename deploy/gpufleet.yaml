@@ -93,6 +93,8 @@ rules:
   - {apiGroups: [gpufleet.io], resources: [rolloutpolicies], verbs: [get, list, watch]}
   - {apiGroups: [config.openshift.io], resources: [clusterversions, proxies], verbs: [list, watch]}
   - {apiGroups: [image.openshift.io], resources: [imagestreams], verbs: [list, watch]}
+  # To say why a DaemonSet cannot create its pods.
+  - {apiGroups: [""], resources: [events], verbs: [list, watch]}
   # For `plan` alone.
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}

@@ -143,6 +143,8 @@ Result<std::shared_ptr<rules::Pod>> pod_from(const View& object) {
   pod->deleting = !metadata["deletionTimestamp"].is_null();
   read_pod_spec(object["spec"], *pod);
   read_pod_status(object["status"], *pod);
+  if (driver && !pod->ready && !pod->deleting)
+    pod->unready_version = version_number(metadata["resourceVersion"].text());
   return pod;
 }
 

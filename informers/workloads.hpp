@@ -26,7 +26,7 @@ class WorkloadReader {
     std::optional<std::uint64_t> not_before;
     /// Whether daemon_set_missing is needed for all pods, not only for those that use a GPU.
     bool check_all_daemon_sets = false;
-    /// In place of `not_before`: the answer is no older than any driver pod that the watch has shown.
+    /// The answer is also no older than any driver pod that the watch has shown.
     bool as_new_as_pod_watch = false;
   };
 

@@ -47,13 +47,20 @@ struct TemplateFacts {
   bool operator==(const TemplateFacts&) const = default;
 };
 
+/// An outdated ControllerRevision, from which a pod can be made again.
+struct EarlierRevision {
+  ObjectPtr object;
+  bool keeps_modules = true;
+  bool operator==(const EarlierRevision&) const = default;
+};
+
 /// What a DaemonSet would start now.
 struct Target {
   TemplateFacts facts;
   std::set<RevisionHash> current;   // revision hashes that differ from it in the node selector and the gate at most
   std::set<RevisionHash> outdated;  // the other known ones
-  std::int64_t template_generation = 0;         // zero while a ControllerRevision may be missing from those
-  std::map<RevisionHash, ObjectPtr> revisions;  // the outdated ControllerRevisions, from which a pod can be made again
+  std::int64_t template_generation = 0;  // zero while a ControllerRevision may be missing from those
+  std::map<RevisionHash, EarlierRevision> revisions;
   bool operator==(const Target&) const = default;
 };
 

@@ -33,10 +33,16 @@ Assignment assignment_of(const Route& route, Operands operands, bool has_validat
           .former = view_of_pool(route.former)};
 }
 
-/// The DaemonSet that would delete this running driver pod if it did not tolerate the node, or null.
-const std::string* daemon_set_over(const Pod& pod) {
-  if (pod.role != Pod::Role::driver || !pod.scheduled || pod.deleting) return nullptr;
-  return pod.daemon_set.empty() ? &pod.app : &pod.daemon_set;
+/// Each NoExecute taint, with the DaemonSet that would delete a running driver pod if it did not tolerate that.
+std::vector<std::pair<std::string, Taint>> taints_under_pods(const NodeFacts& facts) {
+  std::vector<std::pair<std::string, Taint>> found;
+  for (const Taint& taint : facts.node->taints) {
+    for (const PodPtr& pod : facts.pods) {
+      if (taint.no_execute && pod->role == Pod::Role::driver && pod->scheduled && !pod->deleting)
+        found.emplace_back(pod->daemon_set.empty() ? pod->app : pod->daemon_set, taint);
+    }
+  }
+  return found;
 }
 
 }  // namespace
@@ -141,13 +147,6 @@ void Nodes::count_labels_and_pods(const Entry& entry, int step) {
     if (!traits.pool_label.empty() && usage_.labelled_nodes.add(traits.pool_label, step))
       recount_.pools.names.insert(traits.pool_label);
     if ((traits.has_gpu_feature || traits.was_gpu) && !node->runtime.empty()) runtimes_.add(node->runtime, step);
-    for (const Taint& taint : node->taints) {
-      for (const PodPtr& pod : entry.facts.pods) {
-        const std::string* daemon_set = taint.no_execute ? daemon_set_over(*pod) : nullptr;
-        if (daemon_set != nullptr && usage_.taints_under_pods.add({*daemon_set, taint}, step))
-          recount_.pools.names.insert(*daemon_set);
-      }
-    }
   }
   for (const PodPtr& pod : entry.facts.pods) {
     if (pod->role != Pod::Role::driver) continue;
@@ -171,6 +170,10 @@ void Nodes::count_route(const CountedAs& counted_as, int step) {
   for (const auto& pool : {counted_as.routed_to, counted_as.former_pool}) {
     if (!pool || !counted_as.kept_revision) continue;
     if (usage_.kept_revisions.add({*pool, *counted_as.kept_revision}, step)) recount_.pools.ids.insert(*pool);
+  }
+  for (const auto& under_pod : counted_as.taints_under_pods) {
+    usage_.taints_under_pods.add(under_pod, step);
+    recount_.pools.names.insert(under_pod.first);  // even if others have the taint, since a message names the first
   }
   if (counted_as.unowned) unowned_nodes_.add(step);
 }
@@ -215,7 +218,8 @@ void Nodes::route(const RoutingInputs& inputs, const AskPools& ask_pools) {
                         chosen.owned && entry.traits.owner_label == inputs.drivers[*chosen.driver].driver.id,
                     .has_feature_labels = entry.traits.has_system_labels || entry.traits.has_gpu_feature,
                     .kept_revision = keeps_revision ? entry.loaded_revision : std::nullopt,
-                    .former_pool = chosen.former});
+                    .former_pool = chosen.former,
+                    .taints_under_pods = taints_under_pods(entry.facts)});
   });
   check(unowned_nodes_.count() <= gpu_nodes_.count(), "only GPU nodes count as unowned");
 }
@@ -293,11 +297,8 @@ bool Nodes::all_run(const Target& target, PoolId pool, const std::string& daemon
 
 std::string Nodes::first_with_taint(const std::string& daemon_set, const Taint& taint) const {
   for (const auto& [name, entry] : entries_) {
-    const NodePtr& node = entry.facts.node;
-    if (!node || std::find(node->taints.begin(), node->taints.end(), taint) == node->taints.end()) continue;
-    for (const PodPtr& pod : entry.facts.pods) {
-      if (const std::string* over = daemon_set_over(*pod); over != nullptr && *over == daemon_set) return name;
-    }
+    const auto& counted = entry.counted_as.taints_under_pods;
+    if (std::find(counted.begin(), counted.end(), std::pair(daemon_set, taint)) != counted.end()) return name;
   }
   return "";
 }

@@ -74,6 +74,7 @@ class Nodes {
     bool has_feature_labels = false;
     std::optional<RevisionHash> kept_revision;  // in the pool that it is routed to, and in its former one
     std::optional<PoolId> former_pool;
+    std::vector<std::pair<std::string, Taint>> taints_under_pods;
     bool operator==(const CountedAs&) const = default;
   };
 

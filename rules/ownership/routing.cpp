@@ -34,14 +34,17 @@ std::optional<PoolId> present_pool(const NodeToRoute& node, const PoolDirectory&
 /// Another pool than the wanted one, whose DaemonSet would replace the node's pod.
 std::optional<PoolId> former_pool(const NodeToRoute& node, std::optional<PoolId> wanted, const PoolDirectory& pools) {
   if (wanted && pools[*wanted].label == node.traits.pool_label) return std::nullopt;
-  auto former = pools.labelled(node.traits.pool_label);
-  // Upstream's DaemonSet needs no pool label.
+  const auto selects_it = [&](std::optional<PoolId> pool) {
+    if (!pool || pool == wanted || !pools[*pool].daemon_set) return false;
+    // Upstream's DaemonSet needs no pool label.
+    return pools[*pool].label == node.traits.pool_label || !pools[*pool].daemon_set->selects_on_pool;
+  };
+  if (const auto labelled = pools.labelled(node.traits.pool_label); selects_it(labelled)) return labelled;
   for (const PodPtr& pod : node.pods) {
-    if (!former && pod->role == Pod::Role::driver) former = pools.named(pod->daemon_set);
+    if (const auto named = pools.named(pod->daemon_set); pod->role == Pod::Role::driver && selects_it(named))
+      return named;
   }
-  if (!former || former == wanted || !pools[*former].daemon_set) return std::nullopt;
-  const bool selects_it = pools[*former].label == node.traits.pool_label || !pools[*former].daemon_set->selects_on_pool;
-  return selects_it ? former : std::nullopt;
+  return std::nullopt;
 }
 
 /// A node in flight finishes with the owner that it set out for.

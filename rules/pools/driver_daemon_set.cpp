@@ -41,6 +41,12 @@ bool runs_vgpu_manager(const Json& pod_template) {
   return is_vgpu_manager(text_at(labels, {label::component}), text_at(labels, {"app"}));
 }
 
+bool keeps_its_modules(const Json& pod_template) {
+  return text_at(pod_template, {"metadata", "labels", "nvidia.com/precompiled"}) != "true" &&
+         !runs_vgpu_manager(pod_template) &&
+         !is_switched_on(variable_in(at(pod_template, {"spec"}), "FORCE_REINSTALL"));
+}
+
 Tolerations tolerations_in(const Json& pod_spec) {
   Tolerations all;
   for (const Json& entry : at(pod_spec, {"tolerations"})) {
@@ -69,13 +75,11 @@ const Json& selector_in(const Json& daemon_set) {
 
 TemplateFacts template_facts(const Json& pod_template) {
   const Json& spec = at(pod_template, {"spec"});
-  const Json& labels = at(pod_template, {"metadata", "labels"});
   const Json& containers = at(spec, {"containers"});
   return {.hash = template_hash_of(pod_template),
           .digest = Digest(variable_in(spec, digest_variable)),
           .image = containers.is_array() && !containers.empty() ? text_at(containers.front(), {"image"}) : "",
-          .keeps_modules = text_at(labels, {"nvidia.com/precompiled"}) != "true" && !runs_vgpu_manager(pod_template) &&
-                           !is_switched_on(variable_in(spec, "FORCE_REINSTALL")),
+          .keeps_modules = keeps_its_modules(pod_template),
           .tolerations = tolerations_in(spec),
           .eviction_label = variable_in(spec, "NODE_LABEL_FOR_GPU_POD_EVICTION")};
 }
@@ -136,7 +140,8 @@ ControllerRevision::ControllerRevision(ObjectPtr controller_revision)
       daemon_set_uid(text_at(controller_of(object->body), {"uid"})),
       hash(text_at(object->body, {"metadata", "labels", label::revision_hash})),
       pod_template(without_bookkeeping(at(object->body, {"data", "spec", "template"}))),
-      template_hash(template_hash_of(pod_template)) {}
+      template_hash(template_hash_of(pod_template)),
+      keeps_modules(keeps_its_modules(pod_template)) {}
 
 std::optional<Target> target_of(const DriverDaemonSet& live, const Revisions& revisions) {
   const Object& object = *live.object;
@@ -147,7 +152,7 @@ std::optional<Target> target_of(const DriverDaemonSet& live, const Revisions& re
   for (const ControllerRevision* revision : revisions) {
     if (revision->template_hash != live.facts.hash) {
       target.outdated.insert(revision->hash);
-      target.revisions[revision->hash] = revision->object;
+      target.revisions[revision->hash] = {revision->object, revision->keeps_modules};
       continue;
     }
     target.current.insert(revision->hash);

@@ -34,6 +34,7 @@ struct ControllerRevision {
   RevisionHash hash;
   Json pod_template;
   TemplateHash template_hash;
+  bool keeps_modules;
 };
 using Revisions = std::vector<const ControllerRevision*>;  // of one DaemonSet
 

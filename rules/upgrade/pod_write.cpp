@@ -29,6 +29,13 @@ PodWrite PodWrite::remove(PodPtr pod) {
   return {Action::remove, std::move(pod), std::move(options)};
 }
 
+PodWrite PodWrite::remove_unready(PodPtr pod) {
+  PodWrite write = remove(std::move(pod));
+  write.body["preconditions"]["resourceVersion"] = std::to_string(write.pod->unready_version);
+  write.may_lose_a_race = true;
+  return write;
+}
+
 PodWrite PodWrite::release(PodPtr gated) {
   Json others = Json::array();
   for (const std::string& gate : gated->scheduling_gates) {
@@ -36,7 +43,7 @@ PodWrite PodWrite::release(PodPtr gated) {
   }
   Json patch = {{{"op", "test"}, {"path", "/metadata/uid"}, {"value", gated->uid}},
                 {{"op", "add"}, {"path", "/spec/schedulingGates"}, {"value", std::move(others)}}};
-  return {Action::release, std::move(gated), std::move(patch)};
+  return {Action::release, std::move(gated), std::move(patch), /*may_lose_a_race=*/true};
 }
 
 PodWrite PodWrite::replace(PodPtr gated, const Object& controller_revision) {
@@ -72,18 +79,17 @@ bool PodWriter::answered(const std::optional<kube::ApiError>& error, SteadyTime 
   using Kind = kube::ApiError::Kind;
   check(write_ != nullptr, "an answer follows a write");
   const bool replaces = write_->action == PodWrite::Action::replace;
-  const bool releases = write_->action == PodWrite::Action::release;
-  // A conflict means that the name belongs to another pod now, or that the replacement exists. But a patch may also
-  // have lost a race against other writers, and left the gate in place.
-  const bool done =
-      !error || (error->kind == Kind::conflict && !releases) || (error->kind == Kind::not_found && !replaces);
+  const bool conflict = error && error->kind == Kind::conflict;
+  // Otherwise a conflict means that the name belongs to another pod now, or that the replacement exists.
+  const bool done = !error || (conflict && !write_->may_lose_a_race) || (error->kind == Kind::not_found && !replaces);
   if (done) {
     done_action_ = write_->action;
     done_uid_ = write_->pod->uid;
     repeat_at_ = replaces ? now + replacement_patience : now;
   }
   // With no answer at all, the Node cannot be written either.
-  refusal_ = !done && error->answered() ? fmt::format("{}: {}", refusal_leads[write_->action], error->message) : "";
+  const bool refused = !done && !conflict && error->answered();
+  refusal_ = refused ? fmt::format("{}: {}", refusal_leads[write_->action], error->message) : "";
   outcome_unknown_ = must_settle_ && !done && (outcome_unknown_ || error->outcome_unknown());
   must_settle_ = outcome_unknown_;
   if (!must_settle_) write_.reset();

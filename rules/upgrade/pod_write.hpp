@@ -19,8 +19,11 @@ struct PodWrite {
   Action action = Action::remove;
   PodPtr pod;
   Json body;
+  bool may_lose_a_race = false;  // a conflict leaves it still to be done
 
   static PodWrite remove(PodPtr pod);
+  /// It fails if the pod has changed since, as it may have become ready.
+  static PodWrite remove_unready(PodPtr pod);
   static PodWrite release(PodPtr gated);
   static PodWrite replace(PodPtr gated, const Object& controller_revision);
 };

@@ -76,12 +76,12 @@ bool may_change_pool(NodeStep& step, const NodeFacts& facts, const NodeContext& 
   return gpus_are_free(step, context);
 }
 
-ObjectPtr loaded_revision(const NodeFacts& facts) {
+const EarlierRevision* loaded_revision(const NodeFacts& facts) {
   const PoolView* pool = selecting_pool(facts);
   const auto loaded = loaded_driver(facts);
   if (!loaded || pool == nullptr || !pool->target) return nullptr;
   const auto found = pool->target->revisions.find(loaded->revision);
-  return found == pool->target->revisions.end() ? nullptr : found->second;
+  return found == pool->target->revisions.end() ? nullptr : &found->second;
 }
 
 /// Whether the gated pod may be of the newest template. If not, the node gets its own again, or waits for a slot.
@@ -90,7 +90,8 @@ bool may_take_newest(NodeStep& step, const NodeFacts& facts, const NodeContext& 
   // In flight, the driver manager leaves the evictions to gpufleet even if autoUpgrade is off.
   const bool keeps_driver = keeps_its_driver(facts.assignment) || in_flight(step.edit.state());
   if (!loaded || !keeps_driver || target.current.contains(loaded->revision)) return true;
-  if (!loaded_revision(facts)) return can_reuse_modules(*loaded, target.facts) || gpus_are_free(step, context);
+  if (loaded_revision(facts) == nullptr)
+    return can_reuse_modules(*loaded, target.facts) || gpus_are_free(step, context);
   const auto stays = is_covered(facts.assignment) ? std::optional(true) : has_gpu_workloads(step, context);
   if (stays == true) restore_driver_pod(step, facts);
   return stays == false;
@@ -115,7 +116,7 @@ void try_another_driver(NodeStep& step, const NodeFacts& facts, const NodeContex
   const auto has_become_ready = [&](const WorkloadPtr& listed) { return listed->uid == pod->uid && listed->ready; };
   if (std::any_of(context.workloads->begin(), context.workloads->end(), has_become_ready)) return;
   set_pool_labels(step.edit, facts.assignment);
-  step.pod_write = PodWrite::remove(pod);
+  step.pod_write = PodWrite::remove_unready(pod);
 }
 
 }  // namespace
@@ -161,8 +162,10 @@ void tend_driver_pod(NodeStep& step, const NodeFacts& facts, const NodeContext& 
 
 void restore_driver_pod(NodeStep& step, const NodeFacts& facts) {
   const PodPtr gated = gated_pod(facts);
-  const ObjectPtr revision = gated ? loaded_revision(facts) : nullptr;
-  if (revision) step.pod_write = PodWrite::replace(gated, *revision);
+  const EarlierRevision* revision = gated ? loaded_revision(facts) : nullptr;
+  // One that reloads its modules cannot start under the workloads that keep a node in flight waiting.
+  if (revision == nullptr || (in_flight(step.edit.state()) && !revision->keeps_modules)) return;
+  step.pod_write = PodWrite::replace(gated, *revision->object);
 }
 
 }  // namespace gpufleet::rules

@@ -163,7 +163,7 @@ TEST_F(Fault, AfterEtcdIsRestoredTheControllerStartsAgainFromFreshLists) {
 
   plane.api_server().kill();
   plane.etcd().kill();
-  files::remove_all(data);
+  for (const char* left : {"data", "client:0", "peer:0"}) files::remove_all(data.parent_path() / left);
   files::copy(backup, data, files::copy_options::recursive);
   plane.etcd().restart();
   plane.restart_api_server();

@@ -102,10 +102,13 @@ UpgradeState release_driver_pod(NodeUpgrade& upgrade, const PodPtr& gated) {
 /// The driver manager fails for as long as the old modules are in use, so its pod's restarts are worth another look.
 std::optional<UpgradeState> look_for_cause_of_restarts(NodeUpgrade& upgrade) {
   const auto loaded = loaded_driver(upgrade.facts);
-  if (restarts_in_place(upgrade) || !loaded || upgrade.driver_pod.pod()->restarts == 0) return std::nullopt;
+  const Pod& pod = *upgrade.driver_pod.pod();
+  if (restarts_in_place(upgrade) || !loaded || pod.restarts == 0 || !upgrade.edit.unschedulable()) return std::nullopt;
   const auto* workloads = upgrade.read_workloads(PodRead::after_cordon);
-  if (workloads == nullptr) return std::nullopt;
+  if (workloads == nullptr) return upgrade.await_workloads(UpgradeState::pod_restart);
   upgrade.step.follow = true;
+  // Those restarts are no fault of the driver, and a new pod need not wait out the kubelet's back-off.
+  if (!gpu_pods(*workloads).empty()) upgrade.record.replacing = pod.uid;
   return evict_late_workloads(upgrade, *workloads);
 }
 

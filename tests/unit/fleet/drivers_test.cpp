@@ -102,8 +102,7 @@ TEST(Findings, AConflictComesBeforeAHoldAndThatBeforeAPoolsProblem) {
   serving.view = samples::share(DriverView{});
   EXPECT_EQ(findings_in_force(nullptr, {}, serving).message, "pool");
   serving.pools = {.awaited_daemon_set = "set"};
-  EXPECT_EQ(findings_in_force(nullptr, {}, serving).waiting,
-            "waiting for DaemonSet set");
+  EXPECT_EQ(findings_in_force(nullptr, {}, serving).waiting, "waiting for DaemonSet set");
 }
 
 TEST(Findings, TheClusterPolicySumsUpTheNodesAndTheDrivers) {

@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "base/fingerprint.hpp"
-#include "tests/unit/rules/samples.hpp"
 #include "rules/pools/scheduling_gate.hpp"
+#include "tests/unit/rules/samples.hpp"
 
 namespace gpufleet::rules {
 namespace {
@@ -243,6 +243,21 @@ TEST_F(SmallFleet, OnePolicyIsEnoughToForbidRestartsInPlace) {
   put(rules::rollout_policies, "strict", {{"spec", {{"restartInPlace", "Never"}}}});
   resolve();
   EXPECT_FALSE(of("n").driver->limits.restart_in_place);
+}
+
+TEST_F(SmallFleet, RepairingAHandEditAfterARollbackDoesNotBringTheAbandonedTemplateBack) {
+  start();
+  put_driver("main", {{"default", true}}, "2.0");
+  settle();
+  fleet.roll_back("main", of("n").driver->spec_hash);
+  settle();
+  edit_daemon_set([](Json& body) {
+    body["metadata"]["annotations"][annotation::applied] = "unknown";
+    body["spec"]["template"]["spec"]["hostPID"] = false;
+  });
+  settle();
+  EXPECT_EQ(image_of("n"), "example.org/driver:1.0-ubuntu22.04");
+  EXPECT_TRUE(flag_at(pool_of("n").live->body, {"spec", "template", "spec", "hostPID"}));
 }
 
 TEST_F(SmallFleet, InAConflictOwnersStayAndOnlyAnUndisputedNewNodeGetsOne) {

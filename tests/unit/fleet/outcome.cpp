@@ -39,6 +39,16 @@ std::string first_differing_key(const std::map<std::string, Value>& a, const std
   return "";
 }
 
+std::string route_of(const Outcome& outcome, const std::string& node) {
+  if (!outcome.nodes.contains(node)) return "nothing";
+  const Assignment& assignment = outcome.nodes.at(node).assignment;
+  const auto name = [](const PoolViewPtr& pool) {
+    return pool ? pool->name + (pool->target ? "" : " (no target)") : "-";
+  };
+  return fmt::format("owner {}, pool {}, running {}, former {}", assignment.owner, name(assignment.pool),
+                     name(assignment.running), name(assignment.former));
+}
+
 }  // namespace
 
 FleetChanges Outcome::resolve(Fleet& fleet) {
@@ -99,7 +109,8 @@ std::string first_difference(Outcome a, Outcome b) {
   if (a.rollout_policies != b.rollout_policies) return "the RolloutPolicies";
   if (a.drivers != b.drivers) return "the views of the drivers";
   if (const auto name = first_differing_key(a.pools, b.pools); !name.empty()) return "pool " + name;
-  if (const auto name = first_differing_key(a.nodes, b.nodes, same_facts); !name.empty()) return "node " + name;
+  if (const auto name = first_differing_key(a.nodes, b.nodes, same_facts); !name.empty())
+    return fmt::format("node {}: {} against {}", name, route_of(a, name), route_of(b, name));
   if (const auto uid = first_differing_key(a.findings, b.findings); !uid.empty()) return "the findings of " + uid;
   return a.dtk != b.dtk ? "the Driver Toolkit's facts" : "";
 }

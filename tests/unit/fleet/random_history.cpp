@@ -378,7 +378,8 @@ void RandomHistory::send_message(const Outcome& outcome) {
     if (pool.write.action != DaemonSetWrite::Action::none && !pool.write.changes_template) {
       inputs_.emplace_back(refusals_[pool.name] = {pool.name, pool.write, "refused"});
     } else if (refusals_.erase(pool.name) > 0) {
-      inputs_.emplace_back(Refusal{pool.name});
+      // A refusal that has expired is still shown, on purpose. One of a write that no pool needs displaces it.
+      inputs_.emplace_back(Refusal{pool.name, {.body = "unneeded"}, "refused"});
     } else if (pool.live) {
       inputs_.emplace_back(gate_removals_[pool.name] = {pool.live});
     }

@@ -120,7 +120,8 @@ TEST(Decode, ADriverPodSaysWhatItRunsAndWhyItDoesNot) {
                             .digest = "1",
                             .image = "driver:1",
                             .restarts = 3,
-                            .trouble = "CrashLoopBackOff"};
+                            .trouble = "CrashLoopBackOff",
+                            .unready_version = 1};
   EXPECT_TRUE(*pod == expected);
 }
 

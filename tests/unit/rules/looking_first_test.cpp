@@ -22,7 +22,8 @@ class LookingFirst : public OneNode {
 
 TEST(Tolerations, MatchAsKubernetesMatchesThem) {
   const Taint taint{"dedicated", "ml", true};
-  for (const Toleration& each : Tolerations{{"", "", "", true}, {"dedicated", "", "NoExecute", true}, {"dedicated", "ml"}}) {
+  for (const Toleration& each :
+       Tolerations{{"", "", "", true}, {"dedicated", "", "NoExecute", true}, {"dedicated", "ml"}}) {
     EXPECT_TRUE(tolerates({each}, taint)) << each.key;
   }
   for (const Toleration& each : Tolerations{{"", "", "NoSchedule", true}, {"other", "", "", true}, {"dedicated", ""}}) {
@@ -131,8 +132,20 @@ TEST_F(LookingFirst, APodThatLandsAfterTheGateWasLiftedIsFoundWhenTheDriverManag
   grant();
   start_pod(false);
   run(samples::job("late"));
-  pod->restarts = 1;
+  pod->restarts = 11;
   EXPECT_EQ(settle().evict.size(), 1);
+  workloads.clear();
+  EXPECT_TRUE(deletes_pod(settle())) << "its restarts must not count against the driver";
+}
+
+TEST_F(LookingFirst, ADriverThatCannotStartUnderWorkloadsIsNotPutBackOnANodeInFlight) {
+  pool.target->revisions.at("old").keeps_modules = false;
+  grant();
+  make_gated_pod();
+  run(samples::job("serve"));
+  troubles.late_evictions = 2;
+  EXPECT_FALSE(settle().pod_write);
+  EXPECT_EQ(state(), "upgrade-failed");
 }
 
 TEST_F(LookingFirst, TheNewPodWaitsUntilTheOldOneHasEnded) {

@@ -99,7 +99,11 @@ class AReconciler : public testing::Test {
   }
 
   NodeFacts facts{.node = samples::share(samples::gpu_node("n", {{label::pool, "p"}})), .epoch = 2};
-  const PodPtr gated = samples::share(Pod{.uid = "gated", .daemon_set = "p", .daemon_set_uid = "ds", .revision_hash = "new", .digest = "2",
+  const PodPtr gated = samples::share(Pod{.uid = "gated",
+                                          .daemon_set = "p",
+                                          .daemon_set_uid = "ds",
+                                          .revision_hash = "new",
+                                          .digest = "2",
                                           .scheduling_gates = {"example.com/quota", scheduling_gate}});
   NodeReconciler reconciler;
   SteadyTime now{1h};
@@ -236,6 +240,18 @@ TEST_F(AReconciler, ARefusedReleaseIsExplainedAndTriedAgainOnlyAfterAnotherLook)
   ASSERT_TRUE(next().pod_write);
   EXPECT_TRUE(reconciler.pod_write_answered(std::nullopt, now));
   EXPECT_THAT(reconciler.facts().pods.at(0)->scheduling_gates, testing::ElementsAre("example.com/quota"));
+}
+
+TEST_F(AReconciler, AWriteThatLostARaceIsStillToBeMade) {
+  for (const PodWrite& write : {PodWrite::release(gated), PodWrite::remove_unready(gated)}) {
+    PodWriter writer;
+    writer.begin(write, false, now);
+    EXPECT_FALSE(writer.answered(api_error(Kind::conflict), now));
+    std::vector pods{gated};
+    writer.apply_to(pods);
+    EXPECT_EQ(pods.front(), gated);
+    EXPECT_EQ(writer.refusal(), "");
+  }
 }
 
 TEST_F(AReconciler, AReplacementIsSentAgainUnderTheSameNameOnlyIfTheWatchNeverShowsIt) {

@@ -35,8 +35,9 @@ class OneNode : public testing::Test {
     }
     for (const RevisionHash& hash : target.outdated) {
       const Json pod_template = {{"spec", {{"containers", {{{"image", hash.text()}}}}}}};
-      target.revisions[hash] = samples::share(Object{.body = {{"metadata", {{"labels", {{label::revision_hash, hash.text()}}}}},
-                                                              {"data", {{"spec", {{"template", pod_template}}}}}}});
+      target.revisions[hash].object =
+          samples::share(Object{.body = {{"metadata", {{"labels", {{label::revision_hash, hash.text()}}}}},
+                                         {"data", {{"spec", {{"template", pod_template}}}}}}});
     }
     pool.target = target;
   }
@@ -71,7 +72,7 @@ class OneNode : public testing::Test {
                        .driver = samples::share(driver),
                        .moves_frozen = frozen,
                        .has_validator = has_validator,
- .former = former};
+                       .former = former};
     if (pod && !pod->daemon_set.empty())
       made.assignment.running = running.name == pool.name ? made.assignment.pool : samples::share(running);
     return made;

@@ -117,7 +117,10 @@ TEST_F(Unadmitted, OnItsWayToAnotherDriverItWaitsForThePodOfItsOwn) {
 TEST_F(Unadmitted, OneThatNeverHadADriverTriesAnotherWithNoSlot) {
   never_had_a_driver();
   pod->ready = false;
-  EXPECT_TRUE(deletes_pod(settle()));
+  pod->unready_version = 7;
+  const NodeStep step = settle();
+  ASSERT_TRUE(deletes_pod(step));
+  EXPECT_EQ(step.pod_write->body["preconditions"]["resourceVersion"], "7") << "it may become ready meanwhile";
   EXPECT_FALSE(node.unschedulable || report_of(facts()).wants_slot);
 }
 
