@@ -1,3 +1,5 @@
+#include <spdlog/spdlog.h>
+
 #include "actors/shell.hpp"
 #include "rules/driver/pod_security.hpp"
 #include "rules/fleet/dispatcher.hpp"
@@ -100,6 +102,8 @@ class OwnershipLogic {
   }
 
   void update_drivers(const rules::FleetChanges& changes) {
+    for (const std::string& id : changes.views_gone)
+      spdlog::warn("driver {} serves no node any more: it was deleted, or the mode has changed", id);
     for (const std::string& uid : changes.drivers_gone) dismiss(drivers_.extract(uid).mapped());
     for (const rules::DriverFindings& findings : changes.drivers) {
       DriverActor& actor = drivers_[findings.source->uid];

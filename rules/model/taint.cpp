@@ -9,12 +9,13 @@ std::string Taint::text() const {
   return fmt::format("{}{}{}:{}", key, value.empty() ? "" : "=", value, effect());
 }
 
-bool tolerates(const Tolerations& tolerations, const Taint& taint) {
-  return std::any_of(tolerations.begin(), tolerations.end(), [&](const Toleration& toleration) {
+const Toleration* toleration_of(const Tolerations& tolerations, const Taint& taint) {
+  const auto found = std::find_if(tolerations.begin(), tolerations.end(), [&](const Toleration& toleration) {
     if (!toleration.effect.empty() && toleration.effect != taint.effect()) return false;
     if (!toleration.key.empty() && toleration.key != taint.key) return false;
     return toleration.any_value || toleration.value == taint.value;
   });
+  return found != tolerations.end() ? &*found : nullptr;
 }
 
 const Tolerations& daemon_set_tolerations() {

@@ -21,12 +21,17 @@ struct Toleration {
   std::string value;
   std::string effect;  // empty: any
   bool any_value = false;
+  bool for_a_time = false;  // tolerationSeconds, after which a NoExecute taint ends the pod all the same
 
   bool operator==(const Toleration&) const = default;
 };
 using Tolerations = std::vector<Toleration>;
 
-bool tolerates(const Tolerations& tolerations, const Taint& taint);
+/// The first that matches, which is the one that Kubernetes goes by, or null.
+const Toleration* toleration_of(const Tolerations& tolerations, const Taint& taint);
+inline bool tolerates(const Tolerations& tolerations, const Taint& taint) {
+  return toleration_of(tolerations, taint) != nullptr;
+}
 /// What the DaemonSet controller adds to every pod that it makes.
 const Tolerations& daemon_set_tolerations();
 

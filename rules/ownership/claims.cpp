@@ -121,7 +121,8 @@ bool Claims::record(const std::string& node, const Claim& claim) {
 std::string Claims::describe_conflict(const std::string& node) const {
   std::vector<std::string_view> names;
   for (const DriverIndex position : conflicts_.at(node)) names.emplace_back(name(position));
-  return fmt::format("node {} matches the nodeSelector of several NVIDIADrivers: {}", node, fmt::join(names, ", "));
+  // Scripts that were written for the GPU Operator look for the first words of this message, and of that on defaults.
+  return fmt::format("multiple NVIDIADrivers match the same node {}: {}", node, fmt::join(names, ", "));
 }
 
 OwnershipConflict Claims::conflict() const {
@@ -139,7 +140,7 @@ OwnershipConflict Claims::conflict() const {
   if (defaults_.size() > 1) {
     std::vector<std::string_view> names;
     for (const auto& [driver, position] : defaults_) names.emplace_back(driver);
-    const auto message = fmt::format("several NVIDIADrivers are the default: {}", fmt::join(names, ", "));
+    const auto message = fmt::format("multiple default NVIDIADrivers found: {}", fmt::join(names, ", "));
     for (const auto& [driver, position] : defaults_) blame(driver, message, OwnershipConflict::Freeze::all_owners);
   }
   if (conflict.message.empty() && !conflicts_.empty()) conflict.message = describe_conflict(conflicts_.begin()->first);

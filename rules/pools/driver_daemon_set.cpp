@@ -51,7 +51,7 @@ Tolerations tolerations_in(const Json& pod_spec) {
   Tolerations all;
   for (const Json& entry : at(pod_spec, {"tolerations"})) {
     all.push_back({text_at(entry, {"key"}), text_at(entry, {"value"}), text_at(entry, {"effect"}),
-                   text_at(entry, {"operator"}) == "Exists"});
+                   text_at(entry, {"operator"}) == "Exists", !at(entry, {"tolerationSeconds"}).is_null()});
   }
   // The DaemonSet controller adds this one.
   if (flag_at(pod_spec, {"hostNetwork"}))

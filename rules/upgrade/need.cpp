@@ -114,9 +114,12 @@ std::string why_cannot_start(const NodeFacts& facts) {
   if (node.deleting) return "the node is being deleted";
   for (const Taint& taint : node.taints) {
     if (announces_deletion(taint)) return "the node is being deleted: it has the taint " + taint.text();
-    if (pool->target && !tolerates(pool->target->facts.tolerations, taint)) {
+    if (!pool->target) continue;
+    const Toleration* toleration = toleration_of(pool->target->facts.tolerations, taint);
+    if (toleration == nullptr)
       return fmt::format("a new driver pod could not start: it does not tolerate the node's taint {}", taint.text());
-    }
+    if (taint.no_execute && toleration->for_a_time)
+      return fmt::format("a new driver pod could not stay: it tolerates the taint {} only for a time", taint.text());
   }
   return "";
 }

@@ -27,8 +27,7 @@ TEST(Claims, AConflictNamesItsFirstNodeAndClearsByItself) {
   Claims claims = claims_of({{.id = "all"}, {.id = "team", .node_selector = {{"pool", "a"}}}});
   for (const char* node : {"n2", "n1"}) claims.record(node, claims.claim({{"pool", "a"}}));
   EXPECT_EQ(claims.conflict().freeze, OwnershipConflict::Freeze::existing_owners);
-  EXPECT_EQ(claims.conflict().involved.at("team"),
-            "node n1 matches the nodeSelector of several NVIDIADrivers: all, team");
+  EXPECT_EQ(claims.conflict().involved.at("team"), "multiple NVIDIADrivers match the same node n1: all, team");
   claims.record("n1", {});
   EXPECT_THAT(claims.conflict().message, testing::HasSubstr("node n2"));
   claims.record("n2", {0});
@@ -39,7 +38,7 @@ TEST(Claims, SeveralDefaultsOrAReservedKeyFreezeEveryOwner) {
   const OwnershipConflict defaults =
       claims_of({{.id = "a", .is_default = true}, {.id = "b", .is_default = true}}).conflict();
   EXPECT_EQ(defaults.freeze, OwnershipConflict::Freeze::all_owners);
-  EXPECT_EQ(defaults.message, "several NVIDIADrivers are the default: a, b");
+  EXPECT_EQ(defaults.message, "multiple default NVIDIADrivers found: a, b");
   for (const char* key : {label::owner, label::upstream_owner, label::pool}) {
     const OwnershipConflict conflict = claims_of({{.id = "sly", .node_selector = {{key, "x"}}}}).conflict();
     EXPECT_EQ(conflict.freeze, OwnershipConflict::Freeze::all_owners);

@@ -41,6 +41,13 @@ TEST_F(LookingFirst, ATaintedNodeAsksForNoSlotUntilTheTemplateToleratesIt) {
   EXPECT_TRUE(deletes_pod(grant()));
 }
 
+TEST_F(LookingFirst, ATolerationThatRunsOutIsNotEnoughForATaintThatEndsPods) {
+  pool.target->facts.tolerations = {{.key = "repair", .any_value = true, .for_a_time = true}};
+  node.taints = {{"repair", "", true}};
+  EXPECT_FALSE(grant().pod_write);
+  EXPECT_THAT(reason(), HasSubstr("only for a time"));
+}
+
 TEST_F(LookingFirst, ANodeThatIsBeingDeletedWaitsWhateverIsTolerated) {
   pool.target->facts.tolerations = {{"", "", "", true}};
   for (const bool by_autoscaler : {false, true}) {
