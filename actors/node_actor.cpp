@@ -154,11 +154,10 @@ class NodeLogic {
 
   void start_reading() {
     stop_reading();
-    const rules::PodRead depth = reconciler_.reading()->depth();
-    informers::WorkloadReader::Query query{.node = node().name,
-                                           .check_all_daemon_sets = depth == rules::PodRead::for_drain,
-                                           .as_new_as_pod_watch = depth == rules::PodRead::before_start};
-    if (depth != rules::PodRead::fresh) query.not_before = node().version;
+    const informers::WorkloadReader::Query query{
+        .node = node().name,
+        .not_before = reconciler_.reading_not_before(),
+        .check_all_daemon_sets = reconciler_.reading()->depth() == rules::PodRead::for_drain};
     subscription_ =
         context_->workloads->read(query, reading_callbacks_.wrap([this](Result<informers::Workloads> answer) {
           reconciler_.reading()->listed(std::move(answer));

@@ -132,8 +132,6 @@ rules:
   - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch]}
   # It restarts driver pods, lifts their scheduling gate, and gives a node that waits a pod of the revision that it ran.
   - {apiGroups: [""], resources: [pods], verbs: [create, patch, delete]}
-  # OwnerReferencesPermissionEnforcement asks this of whoever creates a pod that blocks its DaemonSet's deletion.
-  - {apiGroups: [apps], resources: [daemonsets/finalizers], verbs: [update]}
   # Only an Event says why a DaemonSet cannot create its pods.
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
   # Delete is for replacing owner references, as in the ClusterRole.

@@ -28,7 +28,6 @@ class NodePodLister : public std::enable_shared_from_this<NodePodLister> {
 
   void start();
   void list(Order order);
-  std::uint64_t watched_version() const { return progress_->version(); }
 
   static std::string selector_for(const std::string& node);
 

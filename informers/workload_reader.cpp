@@ -58,8 +58,6 @@ class NodeReading : public std::enable_shared_from_this<NodeReading> {
     // A list that is still under way holds the former reader weakly, and so adds nothing to this one.
     reader_ = std::make_shared<PageReader>(pods_);
     const std::weak_ptr reader = reader_;
-    if (std::exchange(query_.as_new_as_pod_watch, false))
-      query_.not_before = std::max(query_.not_before.value_or(0), parts_->lister->watched_version());
     parts_->lister->list({query_.node, query_.not_before,
                           [weak = weak_from_this()] {
                             const auto self = weak.lock();

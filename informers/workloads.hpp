@@ -26,8 +26,6 @@ class WorkloadReader {
     std::optional<std::uint64_t> not_before;
     /// Whether daemon_set_missing is needed for all pods, not only for those that use a GPU.
     bool check_all_daemon_sets = false;
-    /// The answer is also no older than any driver pod that the watch has shown.
-    bool as_new_as_pod_watch = false;
   };
 
   /// The gateway must outlive the reader, and the transport every subscription.

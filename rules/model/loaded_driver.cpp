@@ -21,7 +21,9 @@ std::optional<LoadedDriver> loaded_driver(const Node& node, const std::vector<Po
   if (auto stored = LoadedDriver::parse(node.annotations.get(annotation::loaded))) return stored;
   // Upstream and release 0.1.0 store no such record, so their upgrade-done has to vouch for a pod that is not ready.
   if (unready == nullptr || node.upgrade_state() != UpgradeState::done) return std::nullopt;
-  return LoadedDriver{unready->revision_hash, unready->digest};
+  if (unready->phase != Phase::pending) return LoadedDriver{unready->revision_hash, unready->digest};
+  // Both also set it for a pod that has yet to start. If its driver manager fails, some other driver is still loaded.
+  return unready->restarts > 0 ? std::optional(LoadedDriver{}) : std::nullopt;
 }
 
 }  // namespace gpufleet::rules

@@ -6,7 +6,7 @@
 namespace gpufleet::rules {
 
 /// A node's last ready driver pod. Its kernel modules stay loaded when the pod goes, for as long as workloads use them.
-/// It is stored in annotation::loaded as "REVISION@DIGEST".
+/// It is stored in annotation::loaded as "REVISION@DIGEST". Both are empty if it is not known which pod that was.
 struct LoadedDriver {
   RevisionHash revision;
   Digest digest;

@@ -48,8 +48,8 @@ inline constexpr const char* reason = "gpufleet.io/reason";    // why it waits o
 inline constexpr const char* upgrade = "gpufleet.io/upgrade";  // the UpgradeRecord of a node that holds a slot
 inline constexpr const char* retry = "gpufleet.io/retry";      // set by a person to make a failed node try again
 inline constexpr const char* loaded = "gpufleet.io/loaded";    // its LoadedDriver
-/// "true" while GPU workloads keep the node's next driver from starting, although none is running.
-inline constexpr const char* gpus_in_use = "gpufleet.io/gpus-in-use";
+/// "true" while the node has no working driver pod, and can get one only through an upgrade.
+inline constexpr const char* needs_slot = "gpufleet.io/needs-slot";
 inline constexpr const char* platform = "gpufleet.io/platform";  // what its pool serves; on DaemonSets too
 
 // On DaemonSets. rules/pools/annotations.hpp has their formats.

@@ -21,8 +21,9 @@ struct Orphan {
 struct PoolUsage {
   Counters<PoolId> routed_nodes;
   Counters<PoolId> nodes_awaiting_labels;  // those that are about to get the pool's labels
-  Counters<std::string> labelled_nodes;    // by pool label
-  Counters<std::string> driver_pods;       // by the name of their DaemonSet
+  Counters<PoolId> nodes_awaiting_pods;
+  Counters<std::string> labelled_nodes;  // by pool label
+  Counters<std::string> driver_pods;     // by the name of their DaemonSet
   Counters<Orphan> orphans;
   /// The revisions that are loaded on the nodes to which a pool may not give another unasked.
   Counters<std::pair<PoolId, RevisionHash>> kept_revisions;

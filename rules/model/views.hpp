@@ -50,7 +50,7 @@ struct TemplateFacts {
 /// An outdated ControllerRevision, from which a pod can be made again.
 struct EarlierRevision {
   ObjectPtr object;
-  bool keeps_modules = true;
+  TemplateFacts facts;
   bool operator==(const EarlierRevision&) const = default;
 };
 

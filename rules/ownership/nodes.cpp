@@ -164,6 +164,7 @@ void Nodes::count_route(const CountedAs& counted_as, int step) {
   };
   count_for(counted_as.routed_to, usage_.routed_nodes);
   count_for(counted_as.awaits_labels_of, usage_.nodes_awaiting_labels);
+  count_for(counted_as.awaits_pod_of, usage_.nodes_awaiting_pods);
   if (counted_as.labelled_with_owner) recount_.pools.all |= usage_.nodes_labelled_with_owner.add(step);
   if (counted_as.gpu) recount_.gpu_nodes |= gpu_nodes_.add(step);
   if (counted_as.has_feature_labels) recount_.gpu_nodes |= nodes_with_features_.add(step);
@@ -209,9 +210,15 @@ void Nodes::route(const RoutingInputs& inputs, const AskPools& ask_pools) {
       const auto loaded = loaded_driver(*entry.facts.node, entry.facts.pods);
       entry.loaded_revision = loaded ? std::optional(loaded->revision) : std::nullopt;
     }
-    const bool keeps_revision = (chosen.pool || chosen.former) && keeps_its_revision(node, chosen, inputs.drivers);
+    const Labels& labels = entry.facts.node->labels;
+    const bool turned_on = labels.is_true(label::deploy_driver) || labels.is_true(label::deploy_vgpu_manager);
+    const bool keeps_revision =
+        turned_on && (chosen.pool || chosen.former) && keeps_its_revision(node, chosen, inputs.drivers);
+    const bool has_pod = std::any_of(node.pods.begin(), node.pods.end(),
+                                     [](const PodPtr& pod) { return pod->role == Pod::Role::driver; });
     recount(entry, {.routed_to = chosen.pool ? chosen.pool : chosen.standby_pool,
                     .awaits_labels_of = awaited_labels(node, chosen, inputs.pools),
+                    .awaits_pod_of = turned_on && !has_pod ? chosen.pool : std::nullopt,
                     .gpu = entry.kind.is_gpu(),
                     .unowned = entry.kind.is_gpu() && inputs.mode == Mode::nvidia_driver && !chosen.owned,
                     .labelled_with_owner =

@@ -68,6 +68,7 @@ class Nodes {
   struct CountedAs {
     std::optional<PoolId> routed_to;
     std::optional<PoolId> awaits_labels_of;
+    std::optional<PoolId> awaits_pod_of;
     bool gpu = false;
     bool unowned = false;
     bool labelled_with_owner = false;

@@ -140,8 +140,7 @@ ControllerRevision::ControllerRevision(ObjectPtr controller_revision)
       daemon_set_uid(text_at(controller_of(object->body), {"uid"})),
       hash(text_at(object->body, {"metadata", "labels", label::revision_hash})),
       pod_template(without_bookkeeping(at(object->body, {"data", "spec", "template"}))),
-      template_hash(template_hash_of(pod_template)),
-      keeps_modules(keeps_its_modules(pod_template)) {}
+      facts(template_facts(pod_template)) {}
 
 std::optional<Target> target_of(const DriverDaemonSet& live, const Revisions& revisions) {
   const Object& object = *live.object;
@@ -150,9 +149,9 @@ std::optional<Target> target_of(const DriverDaemonSet& live, const Revisions& re
   bool has_newest = false;
   bool has_gated = false;
   for (const ControllerRevision* revision : revisions) {
-    if (revision->template_hash != live.facts.hash) {
+    if (revision->facts.hash != live.facts.hash) {
       target.outdated.insert(revision->hash);
-      target.revisions[revision->hash] = {revision->object, revision->keeps_modules};
+      target.revisions[revision->hash] = {revision->object, revision->facts};
       continue;
     }
     target.current.insert(revision->hash);

@@ -33,8 +33,7 @@ struct ControllerRevision {
   std::string daemon_set_uid;
   RevisionHash hash;
   Json pod_template;
-  TemplateHash template_hash;
-  bool keeps_modules;
+  TemplateFacts facts;
 };
 using Revisions = std::vector<const ControllerRevision*>;  // of one DaemonSet
 

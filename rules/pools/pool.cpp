@@ -15,7 +15,7 @@ bool is_needed(const DaemonSetWrite& write) {
 bool needs_gate(const PoolFacts& pool) {
   return std::any_of(pool.kept_revisions.begin(), pool.kept_revisions.end(), [&](const RevisionHash& loaded) {
     return std::none_of(pool.revisions.begin(), pool.revisions.end(), [&](const ControllerRevision* revision) {
-      return revision->hash == loaded && revision->template_hash == pool.live->facts.hash;
+      return revision->hash == loaded && revision->facts.hash == pool.live->facts.hash;
     });
   });
 }

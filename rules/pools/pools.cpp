@@ -365,7 +365,8 @@ void Pools::update_pool(PoolId id, const Inputs& inputs, const NodesOfPools& nod
 
   PoolViewPtr& last_view = directory_[id].view;
   PoolView view = pool_view(facts, next);
-  view.pod_refusal = pod_refusals_.of(facts.name, view.daemon_set_uid);
+  // Once every node has a pod, a refusal is over, although its event is kept.
+  if (nodes.usage.nodes_awaiting_pods.any(id)) view.pod_refusal = pod_refusals_.of(facts.name, view.daemon_set_uid);
   if (!last_view || *last_view != view) {
     if (last_view) add_to(changes.new_views, id);
     last_view = std::make_shared<const PoolView>(std::move(view));

@@ -78,7 +78,7 @@ class DaemonSetPatch {
 
 const Json* template_with(const Revisions& revisions, const TemplateHash& hash) {
   const auto found = std::find_if(revisions.begin(), revisions.end(),
-                                  [&](const ControllerRevision* revision) { return revision->template_hash == hash; });
+                                  [&](const ControllerRevision* revision) { return revision->facts.hash == hash; });
   return found == revisions.end() ? nullptr : &(*found)->pod_template;
 }
 

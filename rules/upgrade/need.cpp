@@ -27,15 +27,15 @@ Need loaded_need(const NodeFacts& facts) {
   if ((pod && pod->ready) || assignment.leave_unchanged || turned_off(facts)) return Need::none;
   const auto loaded = loaded_driver(facts);
   if (!loaded || !keeps_its_driver(assignment) || !assignment.pool_problem.empty()) return Need::none;
-  const bool in_use = facts.node->annotations.is_true(annotation::gpus_in_use);
+  const bool needs_slot = facts.node->annotations.is_true(annotation::needs_slot);
   const PoolView* pool = assignment.pool.get();
   if (!pod && changes_pool(facts)) {
-    if (!in_use && !former_pool_replaces_pod(facts)) return Need::none;
+    if (!needs_slot && !former_pool_replaces_pod(facts)) return Need::none;
     if (pool == nullptr) return Need::leave;
     return pool->target && pool->selects_on_pool ? Need::move : Need::unknown;
   }
   if (pool == nullptr || (pool->target && pool->target->current.contains(loaded->revision))) return Need::none;
-  if (pod && in_use) return Need::in_use;
+  if (pod && needs_slot) return Need::held_back;
   // Its next pod may be made from the loaded revision, so it keeps its place in the queue.
   return !pod || is_gated(*pod) ? Need::unknown : Need::none;
 }
@@ -104,7 +104,7 @@ bool can_restart_in_place(const NodeFacts& facts) {
 
 bool needs_no_slot(const NodeFacts& facts, Need need) {
   if (!is_known_need(need) || need == Need::requested) return false;
-  return !loaded_driver(facts) && !facts.node->annotations.is_true(annotation::gpus_in_use);
+  return !loaded_driver(facts) && !facts.node->annotations.is_true(annotation::needs_slot);
 }
 
 std::string why_cannot_start(const NodeFacts& facts) {
@@ -112,6 +112,7 @@ std::string why_cannot_start(const NodeFacts& facts) {
   const PoolViewPtr& pool = facts.assignment.pool;
   if (!pool) return "";
   if (node.deleting) return "the node is being deleted";
+  if (!pool->pod_refusal.empty() && has_driver_pod(facts.pods)) return pool->pod_refusal;
   for (const Taint& taint : node.taints) {
     if (announces_deletion(taint)) return "the node is being deleted: it has the taint " + taint.text();
     if (!pool->target) continue;
@@ -182,8 +183,8 @@ std::string_view describe(Need need) {
       return "no driver serves it any more";
     case Need::requested:
       return "an upgrade was requested";
-    case Need::in_use:
-      return "its workloads use another driver than its pod would load";
+    case Need::held_back:
+      return "its pod would load another driver than it has";
   }
   return "";
 }

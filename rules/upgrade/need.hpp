@@ -12,7 +12,7 @@ enum class Need {
   move,       // to another owner or pool
   leave,      // no driver receives it
   requested,  // by annotation, or the driver waits for a safe load
-  in_use,     // its current pod cannot start, because workloads use the modules of another driver
+  held_back,  // its current pod cannot start outside an upgrade, as when workloads use the modules of another driver
 };
 
 /// Whether the node's deploy label for its pool is, or is about to be, anything but "true".

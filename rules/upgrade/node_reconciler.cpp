@@ -4,6 +4,7 @@
 
 #include "base/backoff.hpp"
 #include "base/check.hpp"
+#include "rules/upgrade/node_driver.hpp"
 
 namespace gpufleet::rules {
 namespace {
@@ -146,6 +147,12 @@ bool NodeReconciler::pod_write_answered(const std::optional<kube::ApiError>& err
   pod_writer_.apply_to(facts_.pods);
   forget_last_look();
   return done;
+}
+
+std::optional<std::uint64_t> NodeReconciler::reading_not_before() const {
+  if (reading_->depth() == PodRead::fresh) return std::nullopt;
+  const PodPtr gated = reading_->depth() == PodRead::before_start ? gated_pod(facts_) : nullptr;
+  return std::max(facts_.node->version, gated ? gated->unready_version : 0);
 }
 
 /// The look at a node's pods before its driver starts counts only if nothing comes between the two.

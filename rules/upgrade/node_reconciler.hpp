@@ -64,6 +64,8 @@ class NodeReconciler {
   BudgetReporter& reporter() { return reporter_; }
   /// Null unless the node's pods are being read.
   WorkloadReading* reading() { return reading_.get(); }
+  /// The oldest resourceVersion that will do for that reading. Unset: only a consistent list will.
+  std::optional<std::uint64_t> reading_not_before() const;
 
  private:
   struct SentPatch {

@@ -78,7 +78,7 @@ void queue_or_start(NodeStep& step, const NodeFacts& facts, const NodeContext& c
 void step_without_slot(NodeStep& step, const NodeFacts& facts, const NodeContext& context) {
   step.edit.set_annotation(annotation::upgrade, "");
   step.edit.set_annotation(annotation::retry, "");
-  step.edit.set_annotation(annotation::gpus_in_use, "");
+  step.edit.set_annotation(annotation::needs_slot, "");
   assign_labels(step, facts, context);
   tend_driver_pod(step, facts, context);
   queue_or_start(step, facts, context);

@@ -50,9 +50,12 @@ UpgradeState NodeUpgrade::fail(UpgradeRecord::Failure kind, const std::string& c
 }
 
 UpgradeState NodeUpgrade::turn_back(const std::string& obstacle) {
-  const bool driver_works = driver_pod.has_live_pod() && driver_pod.pod()->ready;
-  if (!driver_works || driver_pod.pod()->uid == record.replacing)
-    return fail(UpgradeRecord::Failure::restart, obstacle);
+  // The pods of a node that is NotReady all look unready, so it is enough that this one has been ready.
+  const auto loaded = loaded_driver(facts);
+  const PodPtr& pod = driver_pod.pod();
+  const bool has_its_driver =
+      driver_pod.has_live_pod() && pod->scheduled && loaded && pod->revision_hash == loaded->revision;
+  if (!has_its_driver || pod->uid == record.replacing) return fail(UpgradeRecord::Failure::restart, obstacle);
   uncordon();
   step.event = Event{true, "DriverUpgradeDeferred", obstacle};
   return UpgradeState::required;

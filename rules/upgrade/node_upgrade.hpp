@@ -24,7 +24,7 @@ struct NodeUpgrade {
   UpgradeState restart_in_place();
   UpgradeState restart_with_eviction();
   UpgradeState fail(UpgradeRecord::Failure kind, const std::string& cause);
-  /// For when the wanted template could not start. A node that has a working driver goes back to the queue.
+  /// For when the wanted template could not start. A node that still has its driver goes back to the queue.
   UpgradeState turn_back(const std::string& obstacle);
   /// For when read_workloads gave nothing: the same state, or a failure once its pods have been unreadable for long.
   UpgradeState await_workloads(UpgradeState state);

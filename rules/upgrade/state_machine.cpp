@@ -70,7 +70,7 @@ void run_states(NodeStep& step, const NodeFacts& facts, const NodeContext& conte
   }
   // A failed node keeps the request until it can act on it.
   if (edit.state() != UpgradeState::failed) edit.set_annotation(annotation::retry, "");
-  edit.set_annotation(annotation::gpus_in_use, "");
+  edit.set_annotation(annotation::needs_slot, "");
 }
 
 }  // namespace

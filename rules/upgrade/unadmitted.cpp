@@ -22,15 +22,10 @@ std::optional<bool> has_gpu_workloads(NodeStep& step, const NodeContext& context
   return std::any_of(workloads->begin(), workloads->end(), [](const WorkloadPtr& pod) { return holds_a_gpu(*pod); });
 }
 
-/// The same, for a node that needs a slot if it has any. That is stored, so that its need follows from the Node alone.
-bool gpus_are_free(NodeStep& step, const NodeContext& context) {
-  const auto in_use = has_gpu_workloads(step, context);
-  if (!in_use) {
-    step.edit.set_annotation(annotation::gpus_in_use, step.edit.before().annotations.get(annotation::gpus_in_use));
-  } else if (*in_use) {
-    step.edit.set_annotation(annotation::gpus_in_use, "true");
-  }
-  return in_use == false;
+/// That is stored, so that the node's need follows from the Node alone. While it is not known, the last answer stands.
+void record_need_of_slot(NodeEdit& edit, std::optional<bool> needed) {
+  const bool stored = edit.before().annotations.is_true(annotation::needs_slot);
+  if (needed.value_or(stored)) edit.set_annotation(annotation::needs_slot, "true");
 }
 
 bool is_covered(const Assignment& assignment) {
@@ -73,37 +68,63 @@ bool may_change_pool(NodeStep& step, const NodeFacts& facts, const NodeContext& 
     return !is_covered(facts.assignment) && has_gpu_workloads(step, context) == false;
   }
   if (!pool || (pool->target && can_reuse_modules(loaded, pool->target->facts))) return true;
-  return gpus_are_free(step, context);
+  const auto busy = has_gpu_workloads(step, context);
+  record_need_of_slot(step.edit, busy);
+  return busy == false;
 }
 
+/// Null unless a pod of it could be made, and stay on the node.
 const EarlierRevision* loaded_revision(const NodeFacts& facts) {
   const PoolView* pool = selecting_pool(facts);
   const auto loaded = loaded_driver(facts);
   if (!loaded || pool == nullptr || !pool->target) return nullptr;
   const auto found = pool->target->revisions.find(loaded->revision);
-  return found == pool->target->revisions.end() ? nullptr : &found->second;
+  if (found == pool->target->revisions.end()) return nullptr;
+  const auto ends_it = [&](const Taint& taint) {
+    return taint.no_execute && !tolerates(found->second.facts.tolerations, taint);
+  };
+  return std::any_of(facts.node->taints.begin(), facts.node->taints.end(), ends_it) ? nullptr : &found->second;
 }
 
-/// Whether the gated pod may be of the newest template. If not, the node gets its own again, or waits for a slot.
-bool may_take_newest(NodeStep& step, const NodeFacts& facts, const NodeContext& context, const Target& target) {
+/// What a node gets in place of a driver pod that has gone.
+enum class NextPod { undecided, newest, loaded_revision, none_before_upgrade };
+
+NextPod choose_next_pod(NodeStep& step, const NodeFacts& facts, const NodeContext& context, const Target& target) {
   const auto loaded = loaded_driver(facts);
   // In flight, the driver manager leaves the evictions to gpufleet even if autoUpgrade is off.
   const bool keeps_driver = keeps_its_driver(facts.assignment) || in_flight(step.edit.state());
-  if (!loaded || !keeps_driver || target.current.contains(loaded->revision)) return true;
-  if (loaded_revision(facts) == nullptr)
-    return can_reuse_modules(*loaded, target.facts) || gpus_are_free(step, context);
-  const auto stays = is_covered(facts.assignment) ? std::optional(true) : has_gpu_workloads(step, context);
-  if (stays == true) restore_driver_pod(step, facts);
-  return stays == false;
+  if (!loaded || !keeps_driver || target.current.contains(loaded->revision)) return NextPod::newest;
+  const bool can_restore = loaded_revision(facts) != nullptr;
+  if (can_restore && is_covered(facts.assignment)) return NextPod::loaded_revision;
+  if (!can_restore && can_reuse_modules(*loaded, target.facts)) return NextPod::newest;
+  const auto busy = has_gpu_workloads(step, context);
+  if (!busy) return NextPod::undecided;
+  if (!*busy) return NextPod::newest;
+  return can_restore ? NextPod::loaded_revision : NextPod::none_before_upgrade;
 }
 
-void start_gated_pod(NodeStep& step, const NodeFacts& facts, const NodeContext& context, const PodPtr& pod) {
+void start_newest_pod(NodeStep& step, const PodPtr& gated, const Target& target) {
+  if (target.current.contains(gated->revision_hash)) {
+    step.pod_write = PodWrite::release(gated);
+  } else if (target.outdated.contains(gated->revision_hash) ||
+             gated->template_generation < target.template_generation) {
+    step.pod_write = PodWrite::remove(gated);
+  }
+}
+
+void decide_on_gated_pod(NodeStep& step, const NodeFacts& facts, const NodeContext& context, const PodPtr& gated) {
   const std::optional<Target>& target = selecting_pool(facts)->target;
-  if (!target || !may_take_newest(step, facts, context, *target)) return;
-  if (target->current.contains(pod->revision_hash)) {
-    step.pod_write = PodWrite::release(pod);
-  } else if (target->outdated.contains(pod->revision_hash) || pod->template_generation < target->template_generation) {
-    step.pod_write = PodWrite::remove(pod);
+  switch (target ? choose_next_pod(step, facts, context, *target) : NextPod::undecided) {
+    case NextPod::undecided:
+      return record_need_of_slot(step.edit, std::nullopt);
+    case NextPod::newest:
+      return start_newest_pod(step, gated, *target);
+    case NextPod::loaded_revision:
+      // If the server will not take that pod, an upgrade is the only way to a driver.
+      record_need_of_slot(step.edit, !context.pod_refusal.empty());
+      return restore_driver_pod(step, facts);
+    case NextPod::none_before_upgrade:
+      return record_need_of_slot(step.edit, true);
   }
 }
 
@@ -111,7 +132,9 @@ void start_gated_pod(NodeStep& step, const NodeFacts& facts, const NodeContext& 
 void try_another_driver(NodeStep& step, const NodeFacts& facts, const NodeContext& context, const PodPtr& pod) {
   const Need need = pod_need(facts);
   if (!is_known_need(need) || !facts.assignment.driver || !why_ineligible(facts, need).empty()) return;
-  if (!gpus_are_free(step, context)) return;
+  const auto busy = has_gpu_workloads(step, context);
+  record_need_of_slot(step.edit, busy);
+  if (busy != false) return;
   // The pod watch may be behind.
   const auto has_become_ready = [&](const WorkloadPtr& listed) { return listed->uid == pod->uid && listed->ready; };
   if (std::any_of(context.workloads->begin(), context.workloads->end(), has_become_ready)) return;
@@ -146,26 +169,34 @@ void assign_labels(NodeStep& step, const NodeFacts& facts, const NodeContext& co
 
 void tend_driver_pod(NodeStep& step, const NodeFacts& facts, const NodeContext& context) {
   for (const PodPtr& pod : facts.pods) {
-    if (!is_gated(*pod) || !pod->daemon_set_uid.empty()) continue;
-    step.pod_write = PodWrite::remove(pod);  // its DaemonSet was deleted and left it behind
+    const bool has_ended = pod->role == Pod::Role::driver && pod->phase == Phase::finished && !pod->deleting;
+    if (!(is_gated(*pod) || has_ended) || !pod->daemon_set_uid.empty()) continue;
+    step.pod_write = PodWrite::remove(pod);  // it will never run, and has no DaemonSet to remove it
     return;
   }
-  if (const PodPtr gated = gated_pod(facts)) return start_gated_pod(step, facts, context, gated);
+  if (const PodPtr gated = gated_pod(facts)) return decide_on_gated_pod(step, facts, context, gated);
   const PodPtr pod = driver_pod(facts);
   if (!pod || pod->ready || pod->deleting || in_flight(step.edit.state()) || !keeps_its_driver(facts.assignment))
     return;
   const auto loaded = loaded_driver(facts);
   if (!loaded) return try_another_driver(step, facts, context, pod);
   if (pod->digest != loaded->digest && facts.assignment.pool && pod_need(facts) == Need::none)
-    gpus_are_free(step, context);
+    record_need_of_slot(step.edit, has_gpu_workloads(step, context));
 }
 
 void restore_driver_pod(NodeStep& step, const NodeFacts& facts) {
   const PodPtr gated = gated_pod(facts);
-  const EarlierRevision* revision = gated ? loaded_revision(facts) : nullptr;
+  const auto loaded = loaded_driver(facts);
+  if (!gated || !loaded || !selecting_pool(facts)->target) return;
   // One that reloads its modules cannot start under the workloads that keep a node in flight waiting.
-  if (revision == nullptr || (in_flight(step.edit.state()) && !revision->keeps_modules)) return;
-  step.pod_write = PodWrite::replace(gated, *revision->object);
+  const auto can_start = [&](const TemplateFacts& own) { return own.keeps_modules || !in_flight(step.edit.state()); };
+  const Target& target = *selecting_pool(facts)->target;
+  if (target.current.contains(loaded->revision)) {
+    if (can_start(target.facts)) start_newest_pod(step, gated, target);
+  } else if (const EarlierRevision* revision = loaded_revision(facts);
+             revision != nullptr && can_start(revision->facts)) {
+    step.pod_write = PodWrite::replace(gated, *revision->object);
+  }
 }
 
 }  // namespace gpufleet::rules

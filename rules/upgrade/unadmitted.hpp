@@ -10,7 +10,7 @@ namespace gpufleet::rules {
 void assign_labels(NodeStep& step, const NodeFacts& facts, const NodeContext& context);
 /// Decides what replaces a driver pod that has gone, and replaces one that has never worked.
 void tend_driver_pod(NodeStep& step, const NodeFacts& facts, const NodeContext& context);
-/// Puts a pod of the loaded revision in the place of a gated pod of another, if that revision is still known.
+/// For a node with a gated pod: starts a pod of the loaded revision, if that is still known.
 void restore_driver_pod(NodeStep& step, const NodeFacts& facts);
 
 }  // namespace gpufleet::rules

@@ -21,6 +21,15 @@ bool have_same_template(const Version& one, const Version& other) {
          one.label("cosmetic") == other.label("cosmetic") && tolerates_dedicated(one) == tolerates_dedicated(other);
 }
 
+/// Whether the node had named this driver by then. A pod can become ready and be lost while no controller watches.
+bool was_recorded(const Version& loaded, const Version& node, std::uint64_t by) {
+  for (const Version* version = &node; version != nullptr && version->uid == node.uid; version = version->previous) {
+    if (version->number <= by && records_as_loaded(*version, loaded)) return true;
+    if (version->number < loaded.born || version->number == version->born) break;
+  }
+  return false;
+}
+
 }  // namespace
 
 DriverGuarantees::DriverGuarantees(Run& run, Store& store, const ApiServer& server, const User& user,
@@ -32,7 +41,7 @@ DriverGuarantees::DriverGuarantees(Run& run, Store& store, const ApiServer& serv
     } else if (change.table == &store_.daemon_sets) {
       const bool rewritten = change.born == change.number ||
                              change.annotation(template_generation) != change.previous->annotation(template_generation);
-      if (rewritten && server_.caller() != nullptr) decided_[change.uid] = server_.caller()->horizon;
+      if (rewritten && server_.caller() != nullptr) decided_[change.uid] = {server_.caller()->horizon, change.number};
     } else if (change.table != &store_.nodes) {
       return;
     }
@@ -45,9 +54,10 @@ void DriverGuarantees::on_pod(const Version& pod) {
   const Caller* caller = server_.caller();
   const bool is_new = pod.born == pod.number;
   if (caller != nullptr && !pod.gone && !pod.deleting) {
-    decided_[pod.uid] = caller->horizon;
+    decided_[pod.uid] = {caller->horizon, pod.number};
     run_.count(is_new ? "work: driver pods made by the controller" : "work: gates lifted");
   }
+  if (is_new && decided_.contains(pod.owner_uid)) inherited_[pod.uid] = decided_.at(pod.owner_uid);
   if (pod.node.empty()) return;
   if (is_new || pod.previous->node.empty()) return check_start(pod);
   const bool removed = (pod.deleting || pod.gone) && !pod.previous->deleting;
@@ -116,11 +126,12 @@ void DriverGuarantees::check_removal(const Version& pod) {
 void DriverGuarantees::check_start(const Version& pod) {
   const Version* node = store_.nodes.find(pod.node);
   const Version* loaded = node == nullptr ? nullptr : kubelets_.loaded_on(*node);
-  auto decision = decided_.find(pod.uid);
-  if (decision == decided_.end()) decision = decided_.find(pod.owner_uid);
+  const auto& decisions = decided_.contains(pod.uid) ? decided_ : inherited_;
   // With no decision, the template is still the one that upstream left.
-  if (loaded == nullptr || decision == decided_.end()) return;
-  const Evidence known(store_, user_.intents(), decision->second);
+  if (loaded == nullptr || !decisions.contains(pod.uid)) return;
+  const Decision& decision = decisions.at(pod.uid);
+  if (!was_recorded(*loaded, *node, decision.written_at)) return run_.count("work: drivers that came and went unseen");
+  const Evidence known(store_, user_.intents(), decision.horizon);
   const auto is_automatic = [&](const Intent& intent) {
     const std::array wishes{intent.driver(driver_of(*loaded)), intent.driver(driver_of(pod))};
     return std::all_of(wishes.begin(), wishes.end(), [](auto* wish) { return wish == nullptr || wish->auto_upgrade; });
@@ -134,7 +145,7 @@ void DriverGuarantees::check_start(const Version& pod) {
   if (!workloads.empty()) {
     const std::string detail = fmt::format("{} under {}", pod.name, workloads.front()->name);
     if (digest_of(pod) != digest_of(*loaded)) run_.violate("no other digest starts under a GPU workload", detail);
-    if (is_precompiled(pod) && taken_.contains(loaded->uid) && in_flight(*node)) {
+    if (is_precompiled(pod) && taken_.contains(loaded->uid) && in_flight(*node) && !have_same_template(pod, *loaded)) {
       run_.violate("no precompiled driver restarts under a GPU workload", detail);
     }
     run_.count("work: drivers restarted under a GPU workload");
@@ -144,8 +155,9 @@ void DriverGuarantees::check_start(const Version& pod) {
 }
 
 void DriverGuarantees::check_template(const Evidence& known, const Version& pod, const Version& loaded, bool busy) {
-  // The template of a node that changes DaemonSets is gone, or another driver's.
-  if (pod.owner_uid != loaded.owner_uid || have_same_template(pod, loaded)) return;
+  // The template of a node that changes DaemonSets is gone, or another driver's. One that was admitted has given its
+  // own up.
+  if (pod.owner_uid != loaded.owner_uid || taken_.contains(loaded.uid) || have_same_template(pod, loaded)) return;
   const Version& node = *store_.nodes.find(pod.node);
   const std::uint64_t since = decided_.contains(pod.uid) ? known.horizon.version : pod.born;
   if (Evidence(store_, user_.intents(), {since}).ever(node, in_flight)) return;

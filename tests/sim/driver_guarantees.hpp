@@ -16,6 +16,11 @@ class DriverGuarantees {
   bool cannot_start(const Evidence& known, const Version& node, std::string_view pool) const;
 
  private:
+  struct Decision {
+    Horizon horizon;  // what the controller knew
+    std::uint64_t written_at = 0;
+  };
+
   void on_pod(const Version& pod);
   void check_doomed_pods();
   bool is_doomed(const Version& pod) const;
@@ -28,10 +33,11 @@ class DriverGuarantees {
   const ApiServer& server_;
   const User& user_;
   const Kubelets& kubelets_;
-  /// By UID: what the controller knew when it last wrote a DaemonSet's template, or made or ungated a pod.
-  std::map<std::string_view, Horizon> decided_;
-  std::set<std::string_view> doomed_;  // UIDs of the pods that Kubernetes is about to delete
-  std::set<std::string_view> taken_;   // UIDs of the pods that the controller took off a node in flight
+  /// By UID: the controller's last write of a DaemonSet's template, and the write that made or ungated a pod.
+  std::map<std::string_view, Decision> decided_;
+  std::map<std::string_view, Decision> inherited_;  // by a pod's UID: its DaemonSet's, when the pod was made
+  std::set<std::string_view> doomed_;               // UIDs of the pods that Kubernetes is about to delete
+  std::set<std::string_view> taken_;                // UIDs of the pods that the controller took off a node in flight
 };
 
 }  // namespace gpufleet::sim

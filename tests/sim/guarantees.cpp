@@ -180,6 +180,7 @@ std::string Guarantees::unconverged(const Version& node) const {
   if (set != nullptr && placement::is_gated(at(set->spec(), {"template", "spec"}))) {
     return fmt::format("is served by {}, which keeps its gate", set->name);
   }
+  if (!records_as_loaded(node, *pod)) return "does not record its driver";
   if (node.label(state_label) != "upgrade-done") return "is " + state();
   return node.annotation(request_annotation).empty() ? "" : "still has its upgrade request";
 }

@@ -9,6 +9,8 @@ namespace gpufleet::sim {
 
 using namespace std::chrono_literals;
 
+constexpr const char* unreachable_taint = "node.kubernetes.io/unreachable";
+
 const Version* User::some_node() {
   return random_.pick(store_.nodes.live);
 }
@@ -31,6 +33,13 @@ void User::set_ready(std::string_view name, bool ready) {
   if (node == nullptr || node->ready == ready) return;
   Json body = node->body;
   body["status"]["conditions"][0]["status"] = ready ? "True" : "Unknown";
+  // The node lifecycle controller adds this, and no DaemonSet tolerates it.
+  Json& taints = body["spec"]["taints"];
+  Json others = Json::array();
+  std::copy_if(taints.begin(), taints.end(), std::back_inserter(others),
+               [](const Json& taint) { return taint["key"] != unreachable_taint; });
+  taints = std::move(others);
+  if (!ready) taints.push_back({{"key", unreachable_taint}, {"effect", "NoSchedule"}});
   store_.update(node, std::move(body));
 }
 

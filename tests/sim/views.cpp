@@ -60,6 +60,11 @@ bool fits(const Version& pod, const Version& node) {
          (!is_precompiled(pod) || image_of(pod).find(node.label(kernel_label)) != std::string_view::npos);
 }
 
+bool records_as_loaded(const Version& node, const Version& pod) {
+  return node.annotation("gpufleet.io/loaded") ==
+         fmt::format("{}@{}", pod.label("controller-revision-hash"), digest_of(pod));
+}
+
 const Version* ready_driver_on(const Store& store, std::string_view node) {
   for (const Version* pod : store.pods.live) {
     if (pod->node == node && pod->ready && !pod->deleting && is_driver_pod(*pod)) return pod;

@@ -44,6 +44,8 @@ std::string_view digest_of(const Version& pod);
 std::string_view destination_of(const Version& pod);
 /// Whether the driver pod was built for the node's operating system and kernel.
 bool fits(const Version& pod, const Version& node);
+/// Whether the node's annotation names the revision and digest of this driver pod.
+bool records_as_loaded(const Version& node, const Version& pod);
 const Version* ready_driver_on(const Store& store, std::string_view node);
 Versions gpu_workloads_on(const Store& store, std::string_view node);
 

@@ -64,7 +64,10 @@ class SmallFleet : public testing::Test {
   void serve(const std::string& name, StringMap labels = {}) {
     const Assignment assignment = nodes.at(name).assignment;
     const PoolView& pool = *assignment.pool;
-    labels.insert({{label::owner, assignment.owner}, {label::pool, pool.label}, {label::gpu_present, "true"}});
+    labels.insert({{label::owner, assignment.owner},
+                   {label::pool, pool.label},
+                   {label::gpu_present, "true"},
+                   {label::deploy_driver, "true"}});
     Node node = samples::gpu_node(name, labels);
     node.annotations = Labels(StringMap{{annotation::platform, pool.key.text()}});
     node.taints = taints;
@@ -187,6 +190,25 @@ TEST_F(SmallFleet, TheTemplateHasTheGateForAsLongAsANodeHasAnotherLoaded) {
       << "the gate is no change of the template";
 }
 
+TEST_F(SmallFleet, ANodeWhoseDriverIsTurnedOffKeepsNoGateInPlace) {
+  start();
+  serve("n", {{label::deploy_driver, "false"}});
+  put_driver("main", {{"default", true}}, "2.0");
+  settle();
+  EXPECT_FALSE(is_gated());
+}
+
+TEST_F(SmallFleet, ARefusalOfPodsCountsOnlyWhileANodeLacksOne) {
+  start();
+  put(kube::events, "refusal", {{"involvedObject", {{"uid", pool_of("n").live->uid}}}, {"message", "exceeded quota"}});
+  put_node("late", {{label::deploy_driver, "true"}});
+  resolve();
+  EXPECT_THAT(of("n").pool->pod_refusal, testing::HasSubstr("exceeded quota"));
+  fleet.apply({nodes.at("late").node, /*gone=*/true});
+  resolve();
+  EXPECT_EQ(of("n").pool->pod_refusal, "");
+}
+
 TEST_F(SmallFleet, WithoutAutoUpgradeThereIsNoGate) {
   start();
   put_driver("main", {{"default", true}, {"upgradePolicy", {{"autoUpgrade", false}}}}, "2.0");
@@ -286,7 +308,7 @@ TEST_F(SmallFleet, AnotherConflictingNodeChangesTheStatusButConcernsNoOtherNode)
   settle();
   put_node("x", {{"rival", "1"}});
   EXPECT_EQ(resolve().nodes.size(), 1);
-  EXPECT_THAT(drivers.at("main").message, testing::HasSubstr("node x "));
+  EXPECT_THAT(drivers.at("main").message, testing::HasSubstr("node x:"));
 }
 
 TEST_F(SmallFleet, InAConflictEvenANodeThatHasLostItsGpuKeepsItsOwnerLabel) {

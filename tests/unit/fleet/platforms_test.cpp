@@ -40,6 +40,7 @@ class Platforms : public testing::Test {
   std::string add_node(const Platform& platform) {
     const PoolId pool = pools->offer({0, &platforms.emplace_back(platform)}, nodes).value()->id;
     usage.routed_nodes.add(pool, +1);
+    usage.nodes_awaiting_pods.add(pool, +1);
     return pools->directory()[pool].name;
   }
 

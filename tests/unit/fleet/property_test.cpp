@@ -12,7 +12,7 @@
 namespace gpufleet::rules::histories {
 namespace {
 
-constexpr int usual_histories = 12;
+constexpr int usual_histories = 20;
 constexpr int steps_in_a_history = 40;
 
 using Situations = std::map<std::string, int>;  // how often each has come up

@@ -178,6 +178,7 @@ void RandomHistory::serve(const NodeFacts& facts) {
   node.labels = changed(node.labels, {{label::owner, assignment.owner},
                                       {label::pool, pool != nullptr ? pool->label : ""},
                                       {label::gpu_present, assignment.operands != Operands::no_gpu ? "true" : ""},
+                                      {label::deploy_driver, "true"},
                                       {label::upgrade_state, ""}});
   node.annotations = Labels(StringMap{{annotation::platform, pool != nullptr ? pool->key.text() : ""}});
   put_node(node);

@@ -68,6 +68,32 @@ TEST_F(LookingFirst, ANodeThatIsTaintedInFlightKeepsItsDriverAndGivesItsSlotBack
   EXPECT_THAT(reason(), HasSubstr("repair"));
 }
 
+TEST_F(LookingFirst, ANodeThatTurnsNotReadyBeforeItsDriverIsTouchedDoesNotFail) {
+  run(samples::job("train"));
+  grant();
+  node.ready = pod->ready = false;
+  node.taints = {{"node.kubernetes.io/unreachable", "", false}};
+  settle();
+  EXPECT_EQ(state(), "upgrade-required");
+}
+
+TEST_F(LookingFirst, NoDriverIsRemovedWhileThePoolsPodsAreRefused) {
+  pool.pod_refusal = "exceeded quota";
+  EXPECT_FALSE(grant().pod_write);
+  EXPECT_EQ(reason(), "exceeded quota");
+}
+
+TEST_F(LookingFirst, ANodeThatWaitsForItsJobsGetsALostPodBackEvenIfThatWasCurrent) {
+  aim("old", "1");
+  driver.policy.wait_for = Selector();
+  run(samples::job("train"));
+  annotate({{annotation::upgrade_requested, "true"}});
+  grant();
+  ASSERT_EQ(state(), "wait-for-jobs-required");
+  make_gated_pod();
+  EXPECT_TRUE(writes_pod(settle(), PodWrite::Action::release));
+}
+
 TEST_F(LookingFirst, ATaintThatCameTooLateIsNamedAndItsRemovalHealsTheNode) {
   grant();
   pod.reset();
@@ -146,7 +172,7 @@ TEST_F(LookingFirst, APodThatLandsAfterTheGateWasLiftedIsFoundWhenTheDriverManag
 }
 
 TEST_F(LookingFirst, ADriverThatCannotStartUnderWorkloadsIsNotPutBackOnANodeInFlight) {
-  pool.target->revisions.at("old").keeps_modules = false;
+  pool.target->revisions.at("old").facts.keeps_modules = false;
   grant();
   make_gated_pod();
   run(samples::job("serve"));

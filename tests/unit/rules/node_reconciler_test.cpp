@@ -104,7 +104,8 @@ class AReconciler : public testing::Test {
                                           .daemon_set_uid = "ds",
                                           .revision_hash = "new",
                                           .digest = "2",
-                                          .scheduling_gates = {"example.com/quota", scheduling_gate}});
+                                          .scheduling_gates = {"example.com/quota", scheduling_gate},
+                                          .unready_version = 90});
   NodeReconciler reconciler;
   SteadyTime now{1h};
   std::uint64_t heartbeat = 0;
@@ -233,6 +234,7 @@ TEST_F(AReconciler, ARefusedReleaseIsExplainedAndTriedAgainOnlyAfterAnotherLook)
     return next();
   };
   ASSERT_EQ(look().pod_write.value().action, PodWrite::Action::release);
+  EXPECT_EQ(reconciler.reading_not_before(), 90) << "a pod that landed before the gated one was made must be seen";
   EXPECT_FALSE(reconciler.pod_write_answered(api_error(Kind::forbidden), now));
   const NodeAction explanation = look();
   EXPECT_EQ(reason_in(explanation), "cannot let the driver pod start: the answer is no");

@@ -93,7 +93,7 @@ TEST_F(Unadmitted, AfterItsDriverIsDeletedTheNextOneWaitsUntilItsWorkloadsHaveGo
   workloads.clear();
   settle();
   EXPECT_EQ(node.labels.get(label::pool), "q");
-  EXPECT_FALSE(node.annotations.has(annotation::gpus_in_use));
+  EXPECT_FALSE(node.annotations.has(annotation::needs_slot));
 }
 
 TEST_F(Unadmitted, AfterItsDriverIsDeletedOneWithTheSameDigestStartsAtOnce) {
@@ -165,6 +165,37 @@ TEST_F(Unadmitted, ARefusalOfItsPodIsItsReason) {
   troubles.pod_refusal = "the answer is no";
   EXPECT_TRUE(settle().pod_write);
   EXPECT_EQ(reason(), troubles.pod_refusal);
+  EXPECT_TRUE(report_of(facts()).wants_slot) << "no other way to a driver is left";
+}
+
+TEST_F(Unadmitted, NoPodIsMadeThatATaintWouldEndAtOnce) {
+  run(samples::job("train"));
+  node.taints = {{"dedicated", "", true}};
+  pool.target->facts.tolerations = {{"dedicated", "", "", true}};
+  make_gated_pod();
+  EXPECT_FALSE(settle().pod_write);
+  EXPECT_TRUE(report_of(facts()).wants_slot);
+}
+
+TEST_F(Unadmitted, AnOrphanThatHasEndedIsRemoved) {
+  pod->daemon_set = pod->daemon_set_uid = "";
+  pod->phase = Phase::finished;
+  pod->ready = false;
+  EXPECT_TRUE(deletes_pod(settle()));
+  EXPECT_FALSE(node.unschedulable);
+}
+
+TEST_F(Unadmitted, UpgradeDoneDoesNotVouchForAPodWhoseDriverManagerFails) {
+  never_had_a_driver();
+  label({{label::upgrade_state, "upgrade-done"}, {label::pool, "p"}});
+  run(samples::job("train"));
+  start_pod(false);
+  pod->phase = Phase::pending;
+  settle();
+  EXPECT_FALSE(node.annotations.has(annotation::loaded) || report_of(facts()).wants_slot);
+  pod->restarts = 3;
+  settle();
+  EXPECT_EQ(grant().evict.size(), 1);
 }
 
 TEST(StoredFormats, ALoadedDriverIsItsRevisionAndItsDigest) {
