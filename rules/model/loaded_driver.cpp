@@ -23,7 +23,7 @@ std::optional<LoadedDriver> loaded_driver(const Node& node, const std::vector<Po
   if (unready == nullptr || node.upgrade_state() != UpgradeState::done) return std::nullopt;
   if (unready->phase != Phase::pending) return LoadedDriver{unready->revision_hash, unready->digest};
   // Both also set it for a pod that has yet to start. If its driver manager fails, some other driver is still loaded.
-  return unready->restarts > 0 ? std::optional(LoadedDriver{}) : std::nullopt;
+  return driver_manager_fails(*unready) ? std::optional(LoadedDriver{}) : std::nullopt;
 }
 
 }  // namespace gpufleet::rules

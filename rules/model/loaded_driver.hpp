@@ -16,6 +16,11 @@ struct LoadedDriver {
   bool operator==(const LoadedDriver&) const = default;
 };
 
+/// Its init containers have restarted, and not yet passed.
+inline bool driver_manager_fails(const Pod& pod) {
+  return pod.phase == Phase::pending && pod.restarts > 0;
+}
+
 /// Unset if the node has never had a working driver. The pods of the DaemonSet `left` do not count.
 std::optional<LoadedDriver> loaded_driver(const Node& node, const std::vector<PodPtr>& pods,
                                           std::string_view left = {});

@@ -36,7 +36,8 @@ NodeTraits read_traits(const Node& node, std::set<Platform>& platforms) {
           .owner_labels_agree = node.labels.get(label::owner) == node.labels.get(label::upstream_owner),
           .has_gpu_feature = has_gpu_feature(node.labels),
           .has_system_labels = has_system_labels,
-          .was_gpu = node.labels.is_true(label::gpu_present)};
+          .was_gpu = node.labels.is_true(label::gpu_present),
+          .needs_slot = node.annotations.is_true(annotation::needs_slot)};
 }
 
 Classification classify(const NodeFacts& node, const NodeTraits& traits, const ClusterSettings& settings,

@@ -18,7 +18,8 @@ struct NodeTraits {
   bool owner_labels_agree = false;
   bool has_gpu_feature = false;
   bool has_system_labels = false;
-  bool was_gpu = false;  // by label::gpu_present
+  bool was_gpu = false;     // by label::gpu_present
+  bool needs_slot = false;  // by its annotation
 
   bool has_our_labels() const {
     return was_gpu || !owner_label.empty() || !pool_label.empty() || state != UpgradeState::none;

@@ -191,6 +191,7 @@ std::optional<PoolId> awaited_labels(const NodeToRoute& node, const Route& route
                                           traits.owner_labels_agree ? traits.owner_label : std::string_view()};
     return takeover::needs_labels_first(labels, pool.label, *pool.daemon_set) ? route.running : std::nullopt;
   }
+  if (traits.needs_slot) return std::nullopt;  // it gets them in its upgrade, which waits for that write
   const bool is_new = route.pool && traits.pool_label != pools[*route.pool].label && !has_driver_pod(node.pods);
   return is_new ? route.pool : std::nullopt;
 }

@@ -26,9 +26,10 @@ Need loaded_need(const NodeFacts& facts) {
   const PodPtr pod = driver_pod(facts);
   if ((pod && pod->ready) || assignment.leave_unchanged || turned_off(facts)) return Need::none;
   const auto loaded = loaded_driver(facts);
-  if (!loaded || !keeps_its_driver(assignment) || !assignment.pool_problem.empty()) return Need::none;
+  if (!keeps_its_driver(assignment) || !assignment.pool_problem.empty()) return Need::none;
   const bool needs_slot = facts.node->annotations.is_true(annotation::needs_slot);
   const PoolView* pool = assignment.pool.get();
+  if (!loaded) return pod && pool != nullptr && needs_slot ? Need::held_back : Need::none;
   if (!pod && changes_pool(facts)) {
     if (!needs_slot && !former_pool_replaces_pod(facts)) return Need::none;
     if (pool == nullptr) return Need::leave;

@@ -81,7 +81,9 @@ const EarlierRevision* loaded_revision(const NodeFacts& facts) {
   const auto found = pool->target->revisions.find(loaded->revision);
   if (found == pool->target->revisions.end()) return nullptr;
   const auto ends_it = [&](const Taint& taint) {
-    return taint.no_execute && !tolerates(found->second.facts.tolerations, taint);
+    // If the newest did not tolerate it either, there would be no gated pod: the taint has just gone.
+    return taint.no_execute && !tolerates(found->second.facts.tolerations, taint) &&
+           tolerates(pool->target->facts.tolerations, taint);
   };
   return std::any_of(facts.node->taints.begin(), facts.node->taints.end(), ends_it) ? nullptr : &found->second;
 }
@@ -179,8 +181,10 @@ void tend_driver_pod(NodeStep& step, const NodeFacts& facts, const NodeContext& 
   if (!pod || pod->ready || pod->deleting || in_flight(step.edit.state()) || !keeps_its_driver(facts.assignment))
     return;
   const auto loaded = loaded_driver(facts);
-  if (!loaded) return try_another_driver(step, facts, context, pod);
-  if (pod->digest != loaded->digest && facts.assignment.pool && pod_need(facts) == Need::none)
+  if (!loaded && pod_need(facts) != Need::none) return try_another_driver(step, facts, context, pod);
+  // A driver manager fails while modules are in use, which may be those of a pod that no controller saw ready.
+  const bool has_another_loaded = loaded ? pod->digest != loaded->digest : driver_manager_fails(*pod);
+  if (has_another_loaded && facts.assignment.pool && pod_need(facts) == Need::none)
     record_need_of_slot(step.edit, has_gpu_workloads(step, context));
 }
 

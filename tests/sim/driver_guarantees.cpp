@@ -130,7 +130,8 @@ void DriverGuarantees::check_start(const Version& pod) {
   // With no decision, the template is still the one that upstream left.
   if (loaded == nullptr || !decisions.contains(pod.uid)) return;
   const Decision& decision = decisions.at(pod.uid);
-  if (!was_recorded(*loaded, *node, decision.written_at)) return run_.count("work: drivers that came and went unseen");
+  if (!have_same_template(pod, *loaded) && !was_recorded(*loaded, *node, decision.written_at))
+    return run_.count("work: drivers that came and went unseen");
   const Evidence known(store_, user_.intents(), decision.horizon);
   const auto is_automatic = [&](const Intent& intent) {
     const std::array wishes{intent.driver(driver_of(*loaded)), intent.driver(driver_of(pod))};

@@ -81,7 +81,8 @@ void Workloads::end_jobs_under(const Version& refused) {
     const Version* node = store_.nodes.find(refused.node);
     if (pod == nullptr || node == nullptr || !is_refused(*pod)) return;
     const Version* loaded = kubelets_.loaded_on(*node);
-    if (loaded == nullptr || digest_of(*loaded) != digest_of(*pod)) return;
+    const bool seems_the_same = node->annotation("gpufleet.io/loaded").ends_with(fmt::format("@{}", digest_of(*pod)));
+    if (loaded == nullptr || (digest_of(*loaded) != digest_of(*pod) && !seems_the_same)) return;
     if (!in_flight(*node)) {
       for (const Version* job : gpu_workloads_on(store_, node->name)) store_.erase(job);
     }

@@ -103,7 +103,8 @@ UpgradeState release_driver_pod(NodeUpgrade& upgrade, const PodPtr& gated) {
 std::optional<UpgradeState> look_for_cause_of_restarts(NodeUpgrade& upgrade) {
   const auto loaded = loaded_driver(upgrade.facts);
   const Pod& pod = *upgrade.driver_pod.pod();
-  if (restarts_in_place(upgrade) || !loaded || pod.restarts == 0 || !upgrade.edit.unschedulable()) return std::nullopt;
+  if (restarts_in_place(upgrade) || !loaded || pod.restarts == 0) return std::nullopt;
+  upgrade.cordon();
   const auto* workloads = upgrade.read_workloads(PodRead::after_cordon);
   if (workloads == nullptr) return upgrade.await_workloads(UpgradeState::pod_restart);
   upgrade.step.follow = true;

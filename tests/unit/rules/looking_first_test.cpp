@@ -166,6 +166,7 @@ TEST_F(LookingFirst, APodThatLandsAfterTheGateWasLiftedIsFoundWhenTheDriverManag
   start_pod(false);
   run(samples::job("late"));
   pod->restarts = 11;
+  node.unschedulable = false;
   EXPECT_EQ(settle().evict.size(), 1);
   workloads.clear();
   EXPECT_TRUE(deletes_pod(settle())) << "its restarts must not count against the driver";

@@ -177,6 +177,18 @@ TEST_F(Unadmitted, NoPodIsMadeThatATaintWouldEndAtOnce) {
   EXPECT_TRUE(report_of(facts()).wants_slot);
 }
 
+TEST_F(Unadmitted, AFailingDriverManagerUnderWorkloadsShowsADriverThatWasNeverSeen) {
+  never_had_a_driver();
+  run(samples::job("train"));
+  start_pod(false);
+  pod->phase = Phase::pending;
+  settle();
+  EXPECT_FALSE(report_of(facts()).wants_slot);
+  pod->restarts = 1;
+  settle();
+  EXPECT_EQ(grant().evict.size(), 1);
+}
+
 TEST_F(Unadmitted, AnOrphanThatHasEndedIsRemoved) {
   pod->daemon_set = pod->daemon_set_uid = "";
   pod->phase = Phase::finished;
