@@ -90,7 +90,7 @@ NodeAction NodeReconciler::next(WallTime wall, SteadyTime now) {
     return action;
   }
   // A refusal stands while the node looks at its pods for the next try.
-  if (!reading_ || context.workloads != nullptr) pod_writer_.clear_refusal();
+  if (!step.pod_write && (!reading_ || context.workloads != nullptr)) pod_writer_.clear_refusal();
   const auto wake_by = [&](SteadyTime time) { action.wake = std::min(action.wake.value_or(time), time); };
   if (step.pod_write) wake_by(pod_writer_.repeat_at());
   if (now < ask_again_at_) wake_by(ask_again_at_);

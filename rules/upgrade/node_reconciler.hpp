@@ -53,7 +53,7 @@ class NodeReconciler {
   /// For when no request is under way or backing off. The caller must send what it returns.
   NodeAction next(WallTime wall, SteadyTime now);
   PatchOutcome patch_answered(const std::optional<kube::ApiError>& error, SteadyTime now, double jitter);
-  /// Returns whether the write has nothing left to do.
+  /// Returns whether the node may go on without a back-off.
   bool pod_write_answered(const std::optional<kube::ApiError>& error, SteadyTime now);
 
   /// What each driver is to be told.

@@ -109,6 +109,7 @@ NodeStep next_step(const NodeFacts& facts, const NodeContext& given) {
   if (!in_flight(step.edit.state()) || step.edit.state() == UpgradeState::pod_restart) {
     if (const std::string refusal = why_no_driver_pod(facts); !refusal.empty()) step.edit.set_reason(refusal);
   }
+  remove_dead_orphan(step, facts);
   label_operands(step.edit, facts);
   // Without this annotation the driver manager evicts and uncordons by itself, so it stays until the upgrade ends.
   const bool managed = in_flight(step.edit.state()) || upgrades_automatically(facts.assignment);

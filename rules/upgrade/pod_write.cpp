@@ -69,7 +69,9 @@ PodWrite PodWrite::replace(PodPtr gated, const Object& controller_revision) {
 }
 
 bool PodWriter::begin(const PodWrite& write, bool holds_slot, SteadyTime now) {
-  if (write.pod->uid == done_uid_ && now < repeat_at_) return false;
+  const bool is_due =
+      write.pod->uid != done_uid_ && !(write.action == PodWrite::Action::replace && replacement_refused_);
+  if (!is_due && now < repeat_at_) return false;
   write_ = std::make_unique<const PodWrite>(write);
   must_settle_ = holds_slot && write.action == PodWrite::Action::remove;
   return true;
@@ -90,10 +92,16 @@ bool PodWriter::answered(const std::optional<kube::ApiError>& error, SteadyTime 
   // With no answer at all, the Node cannot be written either.
   const bool refused = !done && !conflict && error->answered();
   refusal_ = refused ? fmt::format("{}: {}", refusal_leads[write_->action], error->message) : "";
+  // This pause is not the node's own back-off, during which it could not ask for the slot that it now needs.
+  replacement_refused_ = replaces && refused;
+  if (replacement_refused_) {
+    done_uid_.clear();
+    repeat_at_ = now + replacement_patience;
+  }
   outcome_unknown_ = must_settle_ && !done && (outcome_unknown_ || error->outcome_unknown());
   must_settle_ = outcome_unknown_;
   if (!must_settle_) write_.reset();
-  return done;
+  return done || replacement_refused_;
 }
 
 void PodWriter::apply_to(std::vector<PodPtr>& pods) const {

@@ -31,9 +31,9 @@ struct PodWrite {
 /// A node's last PodWrite, and what its answer means until the watch shows the outcome.
 class PodWriter {
  public:
-  /// Returns false if the write was just made, and the watch has until `repeat_at` to show that.
+  /// Returns false until `repeat_at` if the write was just refused, or was made and the watch has yet to show that.
   bool begin(const PodWrite& write, bool holds_slot, SteadyTime now);
-  /// Returns whether the write has nothing left to do, which some errors mean too.
+  /// Returns whether the node may go on at once, as it may after some errors too.
   bool answered(const std::optional<kube::ApiError>& error, SteadyTime now);
 
   /// The deletion that has to be repeated before anything else is decided, or null. Otherwise it could be applied
@@ -50,6 +50,7 @@ class PodWriter {
   std::unique_ptr<const PodWrite> write_;  // under way, or unsettled
   bool must_settle_ = false;
   bool outcome_unknown_ = false;
+  bool replacement_refused_ = false;
   PodWrite::Action done_action_ = PodWrite::Action::remove;
   std::string done_uid_;
   SteadyTime repeat_at_;

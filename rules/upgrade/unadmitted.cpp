@@ -94,7 +94,9 @@ enum class NextPod { undecided, newest, loaded_revision, none_before_upgrade };
 NextPod choose_next_pod(NodeStep& step, const NodeFacts& facts, const NodeContext& context, const Target& target) {
   const auto loaded = loaded_driver(facts);
   // In flight, the driver manager leaves the evictions to gpufleet even if autoUpgrade is off.
-  const bool keeps_driver = keeps_its_driver(facts.assignment) || in_flight(step.edit.state());
+  // And that setting is not about the pool that the node has yet to leave.
+  const bool keeps_driver = keeps_its_driver(facts.assignment) || in_flight(step.edit.state()) ||
+                            selecting_pool(facts) != facts.assignment.pool.get();
   if (!loaded || !keeps_driver || target.current.contains(loaded->revision)) return NextPod::newest;
   const bool can_restore = loaded_revision(facts) != nullptr;
   if (can_restore && is_covered(facts.assignment)) return NextPod::loaded_revision;
@@ -170,12 +172,6 @@ void assign_labels(NodeStep& step, const NodeFacts& facts, const NodeContext& co
 }
 
 void tend_driver_pod(NodeStep& step, const NodeFacts& facts, const NodeContext& context) {
-  for (const PodPtr& pod : facts.pods) {
-    const bool has_ended = pod->role == Pod::Role::driver && pod->phase == Phase::finished && !pod->deleting;
-    if (!(is_gated(*pod) || has_ended) || !pod->daemon_set_uid.empty()) continue;
-    step.pod_write = PodWrite::remove(pod);  // it will never run, and has no DaemonSet to remove it
-    return;
-  }
   if (const PodPtr gated = gated_pod(facts)) return decide_on_gated_pod(step, facts, context, gated);
   const PodPtr pod = driver_pod(facts);
   if (!pod || pod->ready || pod->deleting || in_flight(step.edit.state()) || !keeps_its_driver(facts.assignment))
@@ -186,6 +182,13 @@ void tend_driver_pod(NodeStep& step, const NodeFacts& facts, const NodeContext& 
   const bool has_another_loaded = loaded ? pod->digest != loaded->digest : driver_manager_fails(*pod);
   if (has_another_loaded && facts.assignment.pool && pod_need(facts) == Need::none)
     record_need_of_slot(step.edit, has_gpu_workloads(step, context));
+}
+
+void remove_dead_orphan(NodeStep& step, const NodeFacts& facts) {
+  for (const PodPtr& pod : facts.pods) {
+    if (pod->role != Pod::Role::driver || !pod->daemon_set_uid.empty() || pod->deleting) continue;
+    if (is_gated(*pod) || pod->phase == Phase::finished) step.pod_write = PodWrite::remove(pod);
+  }
 }
 
 void restore_driver_pod(NodeStep& step, const NodeFacts& facts) {

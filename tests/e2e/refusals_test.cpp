@@ -104,6 +104,21 @@ TEST_F(Refusal, AFailingWebhookIsQuotedWhateverItGuards) {
   wait_driver("main", "ready");
 }
 
+TEST_F(Refusal, ANodeWhoseOwnPodIsRefusedGetsADriverThroughItsUpgrade) {
+  const Names nodes = settled_nodes(1);
+  api.create(lab::make_rollout_policy("hold", {{"paused", true}}));
+  edit_driver("main", {{"version", lab::new_version}});
+  wait_reason(nodes[0], "Paused");
+  {
+    const Webhook refusing = webhook_on("", "pods", not_now);
+    api.remove(kinds::pods, record.driver_pod(nodes[0]).value().name, lab::operator_namespace);
+    wait_reason(nodes[0], "cannot give the node the driver pod that it had");
+    api.remove(kinds::rollout_policies, "hold");
+    wait_reason(nodes[0], "cannot let the driver pod start");
+  }
+  wait_settled(nodes, lab::new_version);
+}
+
 TEST_F(Refusal, AWebhooks429IsQuotedAndSlowsNothingElse) {
   const Names nodes = settled_nodes(1);
   add_workload("machine", nodes[0]);

@@ -163,7 +163,9 @@ void DriverGuarantees::check_template(const Evidence& known, const Version& pod,
   const std::uint64_t since = decided_.contains(pod.uid) ? known.horizon.version : pod.born;
   if (Evidence(store_, user_.intents(), {since}).ever(node, in_flight)) return;
   // Any other node may be upgraded by hand.
-  if (busy || known.always([&](const Intent& intent) { return intent.is_covered(driver_of(pod)); })) {
+  if (busy || known.always([&](const Intent& intent) {
+        return intent.driver(driver_of(pod)) != nullptr && intent.is_covered(driver_of(pod));
+      })) {
     run_.violate("a node that is not admitted keeps its template",
                  fmt::format("{} follows {} on {}", pod.name, loaded.name, pod.node));
   }

@@ -142,7 +142,8 @@ void Link::time_out(const ExchangePtr& exchange) {
 
 void Link::answer(const ExchangePtr& exchange, Duration delay, ApiServer::Answer answer) {
   run_.after(delay, [this, exchange, answer = std::move(answer)]() mutable {
-    if (answer.listed_at && calls_.contains(exchange->handle)) {
+    // A list of one object only asks how far the server is.
+    if (answer.listed_at && exchange->query.number("limit") != 1 && calls_.contains(exchange->handle)) {
       delivered(exchange->query, exchange->query.table->position_after(*answer.listed_at));
     }
     finish(exchange->handle, std::move(answer.response));

@@ -26,7 +26,7 @@ bool has_something_to_try(const NodeUpgrade& upgrade) {
   if (!record.attempt.empty() && record.attempt != driver.wanted_template()) return true;
   if (record.failure == Failure::eviction || record.failure == Failure::pod_deletion) return false;
   // With the pod watch behind, a node can time out on a template that it never got, because its pod was made earlier.
-  return driver.is_stale() || gated_pod(upgrade.facts);
+  return driver.is_stale() || driver.lacks_pool_labels() || gated_pod(upgrade.facts);
 }
 
 UpgradeState stay_failed(NodeUpgrade& upgrade) {

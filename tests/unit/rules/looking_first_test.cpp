@@ -182,6 +182,16 @@ TEST_F(LookingFirst, ADriverThatCannotStartUnderWorkloadsIsNotPutBackOnANodeInFl
   EXPECT_EQ(state(), "upgrade-failed");
 }
 
+TEST_F(LookingFirst, ANodeInFlightRemovesAGatedPodThatItsDaemonSetLeftBehind) {
+  grant();
+  make_gated_pod();
+  Pod orphan = *pod;
+  orphan.daemon_set = orphan.daemon_set_uid = "";
+  other_pods = {samples::share(orphan)};
+  start_pod(false);
+  EXPECT_EQ(settle().pod_write.value().pod->uid, orphan.uid);
+}
+
 TEST_F(LookingFirst, TheNewPodWaitsUntilTheOldOneHasEnded) {
   grant();
   pod->deleting = true;

@@ -266,6 +266,16 @@ TEST_F(AReconciler, AReplacementIsSentAgainUnderTheSameNameOnlyIfTheWatchNeverSh
   EXPECT_TRUE(writer.begin(write, false, now + 20s));
 }
 
+TEST_F(AReconciler, ARefusedReplacementPausesNothingButItself) {
+  const PodWrite write = PodWrite::replace(gated, {});
+  PodWriter writer;
+  writer.begin(write, false, now);
+  EXPECT_TRUE(writer.answered(api_error(Kind::forbidden), now));
+  EXPECT_THAT(writer.refusal(), testing::HasSubstr("the answer is no"));
+  EXPECT_FALSE(writer.begin(write, false, now + 19s));
+  EXPECT_TRUE(writer.begin(PodWrite::release(gated), true, now));
+}
+
 TEST_F(AReconciler, AnEvictionIsSentOnceAndARefusedOneAgainAfterAPause) {
   const WorkloadPtr job = samples::share(samples::job("train"));
   EXPECT_EQ(cordon_with({job}).evict.size(), 1U);
