@@ -2,7 +2,9 @@
 
 #include <iostream>
 
+#include "base/text.hpp"
 #include "cli/common/cluster_watch.hpp"
+#include "cli/common/leader.hpp"
 #include "cli/common/serialise.hpp"
 #include "cli/common/terminal.hpp"
 #include "reports/explanation/explanation.hpp"
@@ -30,6 +32,8 @@ Result<int> explain(Cluster& cluster, const ExplainOptions& options) {
   snapshot.resolve();
   const WallTime now = cluster.transport().wall_now();
   const reports::Explanation node = reports::explain_node(snapshot, name, now);
+  if (const reports::Leader leader = read_leader(cluster, home); leader.state == reports::Leader::State::none)
+    std::cerr << "Warning: " << one_line(leader.message) << '\n';
   std::cout << (options.output.empty() ? text_of(node, stdout_terminal(), now).text()
                                        : serialise(json_of(node), options.output));
   return 0;

@@ -4,10 +4,10 @@
 #include <thread>
 
 #include "cli/common/cluster_watch.hpp"
+#include "cli/common/leader.hpp"
 #include "cli/common/serialise.hpp"
 #include "cli/common/terminal.hpp"
 #include "reports/status/status.hpp"
-#include "rules/model/names.hpp"
 
 namespace gpufleet::cli {
 namespace {
@@ -93,15 +93,6 @@ class StatusWait {
   SteadyTime began_;
   SteadyTime last_not_stopped_ = began_;
 };
-
-reports::Leader read_leader(Cluster& cluster, const std::string& home) {
-  const kube::Response response =
-      cluster.send({.path = kube::leases.path(home, rules::lease_name), .timeout = std::chrono::seconds(2)});
-  const WallTime now = cluster.transport().wall_now();
-  if (kube::failed_with(response, kube::ApiError::Kind::not_found)) return reports::leader_of(nullptr, now);
-  const Json lease = Json::parse(response.body, nullptr, false);
-  return response.ok() && lease.is_object() ? reports::leader_of(lease, now) : reports::Leader{};
-}
 
 Result<int> follow_status(Cluster& cluster, ClusterWatch& watch, reports::ClusterSnapshot& snapshot,
                           StatusReport status, const StatusOptions& options, Duration timeout) {

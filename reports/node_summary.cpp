@@ -28,6 +28,13 @@ std::string why_no_ready_pod(const NodeFacts& facts) {
   return pool ? fmt::format("waiting for DaemonSet {} to create a driver pod", pool->name) : "";
 }
 
+/// In flight with no driver pod, and so still to be cleared before another driver starts. Its pool must have a target.
+bool is_between_drivers(const NodeFacts& facts) {
+  const auto loaded = loaded_driver(facts);
+  return holds_slot(*facts.node) && !has_driver_pod(facts.pods) && loaded &&
+         !can_reuse_modules(*loaded, facts.assignment.pool->target->facts);
+}
+
 std::string waiting_in_flight(const NodeFacts& facts, UpgradeState state) {
   // The controller does not write each step of a restart to the node, so the pod tells more.
   if (state == UpgradeState::pod_restart) {
@@ -68,12 +75,13 @@ NodeAction action_of(const NodeFacts& facts) {
   if (replaces_pod(need)) return can_restart_in_place(facts) ? NodeAction::restart_in_place : NodeAction::upgrade;
   const Assignment& assignment = facts.assignment;
   const bool served = assignment.pool && assignment.pool->target && !assignment.leave_unchanged && !turned_off(facts);
+  if (served && is_between_drivers(facts)) return NodeAction::upgrade;
   return served && !driver_pod(facts) ? NodeAction::install : NodeAction::none;
 }
 
 std::string cause_of(const NodeFacts& facts) {
   const Need need = upgrade_need(facts);
-  if (!replaces_pod(need)) return "";
+  if (!replaces_pod(need)) return action_of(facts) == NodeAction::upgrade ? "the driver's digest changes" : "";
   const PoolViewPtr& pool = facts.assignment.pool;
   if ((need != Need::outdated && need != Need::move) || !pool || !pool->target) return std::string(describe(need));
   if (can_restart_in_place(facts)) return "the driver's digest is the same";
@@ -94,10 +102,14 @@ std::string waiting_for(const NodeFacts& facts, WallTime now) {
   if (report.holds_slot) return waiting_in_flight(facts, report.state);
   if (report.wants_slot) return std::string(facts.node->annotations.get(annotation::reason));
   if (report.settled) return "";
+  // Why a DaemonSet cannot be made may be something that only the controller sees.
+  const std::string_view stored = facts.node->annotations.get(annotation::reason);
+  const PoolViewPtr& pool = facts.assignment.pool;
+  if (pool && pool->daemon_set_uid.empty() && !stored.empty()) return std::string(stored);
   const NodeStep step = next_step(facts, {.now = now, .undecided_for = undecided_patience});
   if (const auto reason = step.edit.annotation(annotation::reason); !reason.empty()) return std::string(reason);
   if (!report.expected) return "";
-  if (facts.assignment.pool && !facts.assignment.pool->problem.empty()) return facts.assignment.pool->problem;
+  if (pool && !pool->problem.empty()) return pool->problem;
   return why_no_ready_pod(facts);
 }
 

@@ -68,6 +68,8 @@ std::string why_left_alone(const NodeFacts& facts) {
 std::string advice_for(const NodeFacts& facts, const NodeReport& report, WallTime now) {
   if (report.state != UpgradeState::failed) {
     const PoolViewPtr& pool = facts.assignment.pool;
+    if (pool && report.settled && !pool->problem.empty())
+      return "its driver's spec cannot be applied: " + pool->problem;
     if (!pool || !pool->rolled_back || !facts.assignment.driver) return "";
     return fmt::format("version {} was rolled back; the earlier driver stays until the spec changes",
                        facts.assignment.driver->version);
@@ -94,9 +96,10 @@ NodeDetails details_of(const ClusterSnapshot& snapshot, const NodeFacts& facts, 
   const Node& node = *facts.node;
   const NodeReport report = report_of(facts);
   const bool cordon_is_ours = report.holds_slot && !node.annotations.is_true(annotation::cordoned_before);
+  const PodPtr pod = driver_pod(facts);
   NodeDetails details{.owner = present_owner(facts),
                       .wanted_owner = wanted_owner(facts),
-                      .running = driver_pod(facts),
+                      .running = pod && pod->scheduled ? pod : nullptr,
                       .wanted = wanted_driver(facts),
                       .up_to_date = report.settled,
                       .action = action_of(facts),

@@ -24,7 +24,7 @@ struct QueuePlace {
 struct NodeDetails {
   std::string owner;  // empty for none
   std::string wanted_owner;
-  rules::PodPtr running;  // its driver pod, or null
+  rules::PodPtr running;  // the driver pod that is on it, or null
   std::optional<WantedDriver> wanted;
   bool up_to_date = false;
   NodeAction action = NodeAction::none;

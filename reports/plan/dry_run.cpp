@@ -5,6 +5,7 @@
 #include "base/fingerprint.hpp"
 #include "rules/model/names.hpp"
 #include "rules/pools/scheduling_gate.hpp"
+#include "rules/upgrade/node_driver.hpp"
 #include "rules/upgrade/node_step.hpp"
 
 namespace gpufleet::reports {
@@ -53,12 +54,30 @@ class FakeControlPlane {
     return wrote;
   }
 
+  /// Reads the GPU pods of the nodes that would look at theirs before they change pool or driver.
+  Result<void> read_workloads(const NodeWorkloadsReader& read, WallTime now) {
+    std::set<std::string> asking;
+    for (const auto& [name, facts] : snapshot_.nodes()) {
+      const PodPtr pod = driver_pod(facts);
+      if (gpu_pods_.contains(name) || (pod && pod->ready) || holds_slot(*facts.node)) continue;
+      if (next_step(facts, {.now = now}).read == PodRead::fresh) asking.insert(name);
+    }
+    if (asking.empty()) return {};
+    return read(asking, /*draining=*/false).map([&](const NodeWorkloads& found) {
+      for (const std::string& name : asking) gpu_pods_[name];
+      for (const WorkloadPtr& pod : found.workloads) {
+        if (pod->uses_gpu || pod->uses_nvidia_device) gpu_pods_[pod->node].push_back(pod);
+      }
+    });
+  }
+
   bool label_nodes(WallTime now) {
     static const std::vector<WorkloadPtr> no_pods;
     bool wrote = false;
     for (const auto& [name, facts] : snapshot_.nodes()) {
       if (report_of(facts).holds_slot) continue;
-      const NodeStep step = next_step(facts, {.now = now, .workloads = &no_pods, .workloads_read = PodRead::fresh});
+      const auto* pods = gpu_pods_.contains(name) ? &gpu_pods_.at(name) : &no_pods;
+      const NodeStep step = next_step(facts, {.now = now, .workloads = pods, .workloads_read = PodRead::fresh});
       if (step.edit.empty()) continue;
       snapshot_.apply({std::make_shared<const Node>(step.edit.applied())});
       wrote = true;
@@ -163,14 +182,16 @@ class FakeControlPlane {
   }
 
   ClusterSnapshot& snapshot_;
+  std::map<std::string, std::vector<WorkloadPtr>> gpu_pods_;  // by node
 };
 
 }  // namespace
 
-Result<void> dry_run(ClusterSnapshot& snapshot, WallTime now) {
+Result<void> dry_run(ClusterSnapshot& snapshot, const NodeWorkloadsReader& read, WallTime now) {
   FakeControlPlane control_plane(snapshot);
   for (int round = 0; round < most_rounds; ++round) {
     snapshot.resolve();
+    if (const auto known = control_plane.read_workloads(read, now); !known) return known;
     if (!control_plane.label_nodes(now) && !control_plane.write_pools()) return {};
   }
   return failure("the controller's rules do not come to rest for this cluster, so nothing can be foretold");

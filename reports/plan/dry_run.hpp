@@ -1,11 +1,12 @@
 #pragma once
 
 #include "reports/cluster_snapshot.hpp"
+#include "reports/plan/plan.hpp"
 
 namespace gpufleet::reports {
 
 /// Does in memory all that the controller and Kubernetes would do without an upgrade slot: it labels nodes, writes
 /// DaemonSets and makes their revisions. It starts and ends no pod. Afterwards each node's facts tell what it needs.
-Result<void> dry_run(ClusterSnapshot& snapshot, WallTime now);
+Result<void> dry_run(ClusterSnapshot& snapshot, const NodeWorkloadsReader& read, WallTime now);
 
 }  // namespace gpufleet::reports

@@ -39,8 +39,9 @@ Result<NodeWorkloads> workloads_that_matter(const ClusterSnapshot& snapshot, con
   std::set<std::string> nodes;
   bool draining = false;
   for (const auto& [name, facts] : snapshot.nodes()) {
-    if (!facts.assignment.driver || !replaces_pod(upgrade_need(facts))) continue;
-    if (affect_order || !can_restart_in_place(facts)) nodes.insert(name);
+    const NodeAction action = action_of(facts);
+    if (!facts.assignment.driver || action == NodeAction::none || action == NodeAction::install) continue;
+    if (affect_order || action != NodeAction::restart_in_place) nodes.insert(name);
     draining = draining || facts.assignment.driver->policy.drain_enabled;
   }
   return nodes.empty() ? NodeWorkloads{} : read(nodes, draining);
@@ -168,7 +169,7 @@ Result<PlanReport> make_plan(ClusterSnapshot& snapshot, const std::vector<Object
   snapshot.resolve();
   const ClusterBefore before{snapshot.objects(), snapshot.nodes(), problems_of(snapshot)};
   for (const ObjectPtr& object : objects) snapshot.apply({object});
-  if (const auto rested = dry_run(snapshot, now); !rested) return failure(rested.error());
+  if (const auto rested = dry_run(snapshot, read_node_workloads, now); !rested) return failure(rested.error());
   const Result<NodeWorkloads> read = workloads_that_matter(snapshot, read_node_workloads);
   if (!read) return failure(read.error());
 

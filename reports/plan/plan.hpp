@@ -85,7 +85,7 @@ struct NodeWorkloads {
 using NodeWorkloadsReader = std::function<Result<NodeWorkloads>(const std::set<std::string>& nodes, bool draining)>;
 
 /// The snapshot is left as the cluster would be with these objects applied, before any node got a slot. The reader is
-/// called at most once, and only if workloads matter.
+/// called only if workloads matter.
 Result<PlanReport> make_plan(ClusterSnapshot& snapshot, const std::vector<rules::ObjectPtr>& objects,
                              const NodeWorkloadsReader& read_node_workloads, WallTime now);
 

@@ -189,9 +189,10 @@ class PlanWriter {
   void add_summary() {
     if (plan_.nodes.empty()) return heading("No node would change.");
     const PlanSummary& summary = plan_.summary;
-    heading(fmt::format("{}, {} in place, {} of owner, {}.", counted(summary.upgrades, "full upgrade"),
+    heading(fmt::format("{}, {} in place, {} of owner, {}{}.", counted(summary.upgrades, "full upgrade"),
                         counted(summary.restarts_in_place, "restart"), counted(summary.owner_changes, "change"),
-                        counted(summary.evictions, "eviction")));
+                        counted(summary.evictions, "eviction"),
+                        summary.held > 0 ? fmt::format("; {} of these nodes held back", summary.held) : ""));
   }
 
   const PlanReport& plan_;

@@ -72,7 +72,7 @@ DriverFindings findings_of_cluster_policy(DriverFindings own, const ClusterOverv
   return concluded(std::move(own), StatusState::ready, StatusReason::reconciled,
                    cluster.nodes.unowned == 0
                        ? "every NVIDIADriver is ready"
-                       : fmt::format("no NVIDIADriver matches {} of the GPU nodes; any driver on them stays",
+                       : fmt::format("no NVIDIADriver matches {} of the GPU nodes, so they get no driver pod",
                                      cluster.nodes.unowned));
 }
 

@@ -25,8 +25,16 @@ bool features_are_missing(const NodeTraits& traits, const std::vector<PodPtr>& p
 NodeTraits read_traits(const Node& node, std::set<Platform>& platforms) {
   Platform platform = Platform::of_node(node.labels);
   const bool has_system_labels = platform.known();
-  if (!has_system_labels && node.annotations.has(annotation::platform))
-    platform = Platform::from_text(node.annotations.get(annotation::platform));
+  if (node.annotations.has(annotation::platform)) {
+    // What its pool serves stands in for labels that have gone.
+    Platform served = Platform::from_text(node.annotations.get(annotation::platform));
+    if (!has_system_labels) {
+      platform = std::move(served);
+    } else if (!served.excludes(platform)) {
+      if (platform.kernel.empty()) platform.kernel = served.kernel;
+      if (platform.rhcos.empty()) platform.rhcos = served.rhcos;
+    }
+  }
   const UpgradeState state = node.upgrade_state();
   return {.owner_label = std::string(labelled_owner(node.labels)),
           .pool_label = std::string(node.labels.get(label::pool)),

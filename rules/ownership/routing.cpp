@@ -92,12 +92,11 @@ void route_to_offer(Route& route, const NodeToRoute& node, const PoolOffer& offe
   if (!offer) {
     // A driver that cannot name a pool keeps the nodes that it has where they are.
     const auto present = present_pool(node, inputs.pools);
-    if (present && inputs.pools[*present].driver == route.driver) {
-      route.pool = present;
-    } else {
-      route.pool_problem =
-          fmt::format("driver {} cannot serve the node: {}", inputs.drivers[*route.driver].driver.id, offer.error());
-    }
+    if (present && inputs.pools[*present].driver == route.driver) route.pool = present;
+    // A fault of its spec is reported once, for the driver. A node in flight finishes in the pool that it has.
+    const DriverInForce& in_force = inputs.drivers[*route.driver];
+    if (route.pool && (!in_force.problem.empty() || in_flight(node.traits.state))) return;
+    route.pool_problem = fmt::format("driver {} cannot serve the node: {}", in_force.driver.id, offer.error());
     return;
   }
   if (!offer->has_value()) return;

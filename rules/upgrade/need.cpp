@@ -146,6 +146,7 @@ std::string why_ineligible(const NodeFacts& facts, Need need) {
 }
 
 std::string waiting_for_pod(const Pod& pod) {
+  if (is_gated(pod)) return fmt::format("waiting for the controller to let driver pod {} start", pod.name);
   const std::string waiting = pod.name.empty() ? "waiting for driver pod" : "waiting for driver pod " + pod.name;
   if (pod.deleting) return waiting + " to end";
   if (!pod.scheduled) return waiting + " to be scheduled";

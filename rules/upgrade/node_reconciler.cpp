@@ -4,7 +4,6 @@
 
 #include "base/backoff.hpp"
 #include "base/check.hpp"
-#include "rules/upgrade/node_driver.hpp"
 
 namespace gpufleet::rules {
 namespace {
@@ -151,8 +150,10 @@ bool NodeReconciler::pod_write_answered(const std::optional<kube::ApiError>& err
 
 std::optional<std::uint64_t> NodeReconciler::reading_not_before() const {
   if (reading_->depth() == PodRead::fresh) return std::nullopt;
-  const PodPtr gated = reading_->depth() == PodRead::before_start ? gated_pod(facts_) : nullptr;
-  return std::max(facts_.node->version, gated ? gated->unready_version : 0);
+  std::uint64_t version = facts_.node->version;
+  if (reading_->depth() != PodRead::before_start) return version;
+  for (const PodPtr& pod : facts_.pods) version = std::max(version, pod->unready_version);
+  return version;
 }
 
 /// The look at a node's pods before its driver starts counts only if nothing comes between the two.

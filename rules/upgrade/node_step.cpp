@@ -21,8 +21,9 @@ bool upgrades_automatically(const Assignment& assignment) {
 }
 
 void wait_until_need_is_known(NodeStep& step, const NodeFacts& facts, const NodeContext& context) {
-  // A node that is not queued says something only if it has lost its driver pod for good.
-  if (step.edit.state() != UpgradeState::required && has_driver_pod(facts.pods)) return;
+  // A node that is not queued says something only if it has lost its driver pod for good, or cannot be served.
+  const bool is_served = has_driver_pod(facts.pods) && facts.assignment.pool_problem.empty();
+  if (step.edit.state() != UpgradeState::required && is_served) return;
   step.undecided = true;
   if (context.undecided_for < undecided_patience) {
     step.wake_at = context.now + undecided_patience - context.undecided_for;

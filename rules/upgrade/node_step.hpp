@@ -16,7 +16,7 @@ enum class PodRead {
   fresh,         // as of now
   after_cordon,  // as of the cordon or later
   for_drain,     // the same, with every pod's DaemonSet looked up
-  before_start,  // as of the creation of its gated pod and its own last write, or later
+  before_start,  // as of the last change of the node and of its unready driver pod, or later
 };
 
 /// What a node's actor knows beyond the watched objects.

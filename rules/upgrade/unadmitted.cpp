@@ -187,7 +187,9 @@ void tend_driver_pod(NodeStep& step, const NodeFacts& facts, const NodeContext& 
 void remove_dead_orphan(NodeStep& step, const NodeFacts& facts) {
   for (const PodPtr& pod : facts.pods) {
     if (pod->role != Pod::Role::driver || !pod->daemon_set_uid.empty() || pod->deleting) continue;
-    if (is_gated(*pod) || pod->phase == Phase::finished) step.pod_write = PodWrite::remove(pod);
+    // The scheduler places no pod of another pool than the node's.
+    const bool misplaced = !pod->scheduled && pod->app != facts.node->labels.get(label::pool) && facts.assignment.pool;
+    if (is_gated(*pod) || misplaced || pod->phase == Phase::finished) step.pod_write = PodWrite::remove_unready(pod);
   }
 }
 

@@ -67,11 +67,13 @@ TEST(Chart, LeavesOutWhatTheClusterAlreadyHas) {
 TEST(Chart, KeepsDriversUnlessToldOtherwise) {
   const auto kept = render({driver_mode});
   const auto not_kept = render({driver_mode, "keepDrivers=false"});
+  const auto blank = render({driver_mode}, "keepDrivers:\ngds:\ngdrcopy:\n");
   for (const char* object : {"NVIDIADriver/default", "ClusterPolicy/cluster-policy"}) {
     EXPECT_EQ(text_at(kept, {object, "metadata", "annotations", "helm.sh/resource-policy"}), "keep");
     EXPECT_EQ(text_at(kept, {object, "metadata", "annotations", "argocd.argoproj.io/sync-options"}),
               "Prune=false,Delete=false");
     EXPECT_FALSE(not_kept.at(object).at("metadata").contains("annotations"));
+    EXPECT_EQ(blank.at(object).at("metadata"), kept.at(object).at("metadata"));
   }
 }
 
@@ -198,6 +200,7 @@ TEST(Chart, RefusesAWrongValueByName) {
   for (const auto& [values, field] :
        StringMap{{"controller: {replica: 3}", "replica"},
                  {"gds: {version: 2.20}", "version"},
+                 {"driver:", "missing property 'driver'"},
                  {"driver: {enabled: 'maybe'}", "enabled"},
                  {"driver: {verison: '580'}", "verison"},
                  {"driver: {manager: {imge: a}}", "imge"},

@@ -179,6 +179,7 @@ TEST_F(Fault, AfterEtcdIsRestoredTheControllerStartsAgainFromFreshLists) {
   controller().kill();
   lab::wait_until("status to miss the leader",
                   [&] { return cli({"status"}).out.find("no controller leads") != std::string::npos; });
+  EXPECT_THAT(cli({"explain", nodes[0]}).err, testing::HasSubstr("no controller leads"));
 }
 
 }  // namespace

@@ -130,7 +130,9 @@ void DriverGuarantees::check_start(const Version& pod) {
   // With no decision, the template is still the one that upstream left.
   if (loaded == nullptr || !decisions.contains(pod.uid)) return;
   const Decision& decision = decisions.at(pod.uid);
-  if (!have_same_template(pod, *loaded) && !was_recorded(*loaded, *node, decision.written_at))
+  // A node's actor knows its own writes at once, but a DaemonSet's goes by the watch.
+  const std::uint64_t known_at = decided_.contains(pod.uid) ? decision.written_at : decision.horizon.version;
+  if (!have_same_template(pod, *loaded) && !was_recorded(*loaded, *node, known_at))
     return run_.count("work: drivers that came and went unseen");
   const Evidence known(store_, user_.intents(), decision.horizon);
   const auto is_automatic = [&](const Intent& intent) {
@@ -160,6 +162,10 @@ void DriverGuarantees::check_template(const Evidence& known, const Version& pod,
   // own up.
   if (pod.owner_uid != loaded.owner_uid || taken_.contains(loaded.uid) || have_same_template(pod, loaded)) return;
   const Version& node = *store_.nodes.find(pod.node);
+  const auto lost_it = [&](const Version& seen) {
+    return seen.label(pool_label).empty() || !placement::may_stay(loaded.spec(), taints_of(seen));
+  };
+  if (Evidence(store_, user_.intents(), {loaded.number}).ever(node, lost_it)) return;
   const std::uint64_t since = decided_.contains(pod.uid) ? known.horizon.version : pod.born;
   if (Evidence(store_, user_.intents(), {since}).ever(node, in_flight)) return;
   // Any other node may be upgraded by hand.

@@ -118,6 +118,8 @@ class Story {
       if (run_.now() > deadline) run_.violate("the fleet converges", lack);
       pass(10s);
     }
+    workloads_.end_jobs_under_refused_drivers();
+    pass(20s);
     run_.note("the fleet has converged");
     converged_at_ = run_.now();
     pass(time_to_settle + time_to_stay_quiet);

@@ -73,6 +73,13 @@ void Workloads::place(std::string_view app, std::string_view node) {
   run_.count("work: workloads started");
 }
 
+void Workloads::end_jobs_under_refused_drivers() {
+  for (const Version* pod : Versions(store_.pods.live)) {
+    if (!is_driver_pod(*pod) || !is_refused(*pod)) continue;
+    for (const Version* job : gpu_workloads_on(store_, pod->node)) store_.erase(job);
+  }
+}
+
 /// Other jobs never end, so that the fleet converges only if the controller evicts them. But it has no cause to where
 /// the same driver comes back outside an upgrade, and cannot reload.
 void Workloads::end_jobs_under(const Version& refused) {

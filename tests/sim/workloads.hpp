@@ -13,6 +13,8 @@ class Workloads {
   void start();
   /// From now on no pod lands on a cordoned node.
   void respect_cordons() { lateness_ = 0; }
+  /// For a converged fleet, in which only a node that no driver serves can have such a pod.
+  void end_jobs_under_refused_drivers();
 
  private:
   void on_pod(const Version& pod);

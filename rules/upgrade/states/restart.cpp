@@ -101,11 +101,11 @@ UpgradeState release_driver_pod(NodeUpgrade& upgrade, const PodPtr& gated) {
 
 /// The driver manager fails for as long as the old modules are in use, so its pod's restarts are worth another look.
 std::optional<UpgradeState> look_for_cause_of_restarts(NodeUpgrade& upgrade) {
-  const auto loaded = loaded_driver(upgrade.facts);
   const Pod& pod = *upgrade.driver_pod.pod();
-  if (restarts_in_place(upgrade) || !loaded || pod.restarts == 0) return std::nullopt;
+  const bool may_be_in_use = pod.restarts > 0 && (loaded_driver(upgrade.facts) || driver_manager_fails(pod));
+  if (restarts_in_place(upgrade) || !may_be_in_use) return std::nullopt;
   upgrade.cordon();
-  const auto* workloads = upgrade.read_workloads(PodRead::after_cordon);
+  const auto* workloads = upgrade.read_workloads(PodRead::before_start);
   if (workloads == nullptr) return upgrade.await_workloads(UpgradeState::pod_restart);
   upgrade.step.follow = true;
   // Those restarts are no fault of the driver, and a new pod need not wait out the kubelet's back-off.

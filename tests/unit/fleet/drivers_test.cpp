@@ -111,7 +111,7 @@ TEST(Findings, TheClusterPolicySumsUpTheNodesAndTheDrivers) {
   EXPECT_EQ(message({.nodes = {.has_feature_labels = true}}), "no node has an NVIDIA GPU");
   EXPECT_EQ(message({.nodes = {.total = 2}}), "every NVIDIADriver is ready");
   EXPECT_EQ(message({.nodes = {.total = 2, .unowned = 1}}),
-            "no NVIDIADriver matches 1 of the GPU nodes; any driver on them stays");
+            "no NVIDIADriver matches 1 of the GPU nodes, so they get no driver pod");
   EXPECT_EQ(message({.nodes = {.total = 2}, .unready_drivers = {"a", "b"}}), "NVIDIADrivers not ready: a, b");
   EXPECT_EQ(message({.conflict = "conflict", .nodes = {.total = 2}, .unready_drivers = {"a"}}), "conflict");
   EXPECT_EQ(message({.mode = Mode::cluster_policy, .nodes = {.total = 2}}), "");

@@ -4,6 +4,7 @@
 
 #include "base/fingerprint.hpp"
 #include "rules/pools/scheduling_gate.hpp"
+#include "rules/upgrade/node_step.hpp"
 #include "tests/unit/rules/samples.hpp"
 
 namespace gpufleet::rules {
@@ -207,6 +208,24 @@ TEST_F(SmallFleet, ARefusalOfPodsCountsOnlyWhileANodeLacksOne) {
   fleet.apply({nodes.at("late").node, /*gone=*/true});
   resolve();
   EXPECT_EQ(of("n").pool->pod_refusal, "");
+}
+
+TEST_F(SmallFleet, ANodeThatLacksALabelWhichTheNewSpecNeedsKeepsItsPoolButIsNotUpToDate) {
+  start();
+  put_driver("main", {{"default", true}, {"usePrecompiled", true}});
+  settle();
+  EXPECT_EQ(image_of("n"), "example.org/driver:1.0-ubuntu22.04");
+  EXPECT_THAT(of("n").pool_problem, testing::HasSubstr(label::kernel));
+  EXPECT_FALSE(report_of(nodes.at("n")).settled);
+}
+
+TEST_F(SmallFleet, APrecompiledNodeThatLosesItsKernelLabelIsServedAsBefore) {
+  put_node("n", {{label::kernel, "6.8.0-1"}});
+  put_driver("main", {{"default", true}, {"usePrecompiled", true}});
+  settle();
+  serve("n");
+  EXPECT_EQ(of("n").pool_problem, "");
+  EXPECT_EQ(of("n").pool->key.kernel, "6.8.0-1");
 }
 
 TEST_F(SmallFleet, WithoutAutoUpgradeThereIsNoGate) {

@@ -33,6 +33,29 @@ TEST_F(Plan, NotesWhatIsValidButLikelyAMistake) {
               ElementsAre(HasSubstr("beta would serve no node"), HasSubstr("mian"), HasSubstr("maxUnavailable of 0")));
 }
 
+TEST_F(Plan, ANodeThatHasLostItsDriverUnderAJobIsClearedBeforeItGetsAnother) {
+  install(driver("team", {{"version", "2.0"}, {"nodeSelector", {{"pool", "b"}}}}));
+  for (const char* name : {"n2", "n3"}) {
+    const PodPtr pod = snapshot.nodes().at(name).pods.at(0);
+    edit_node(name, {{label::pool, "deleted"}}, {{annotation::loaded, "gone@" + pod->digest.text()}});
+    snapshot.apply({pod, /*gone=*/true});
+  }
+  add_job("train", "n2");
+  const Json made = plan({});
+  EXPECT_THAT(nodes_with(made, "action", "upgrade"), ElementsAre("n2"));
+  EXPECT_THAT(nodes_with(made, "action", "install"), ElementsAre("n3"));
+  EXPECT_EQ(made["summary"]["evictions"], 1);
+}
+
+TEST_F(Plan, NotesNodesWhoseFabricManagerARestartInPlaceWouldStop) {
+  edit_node("n1", {{"nvidia.com/gpu.product", "NVIDIA-A100-SXM4-80GB"}});
+  const ObjectPtr cosmetic = driver("main", {{"priorityClassName", "high"}});
+  EXPECT_THAT(plan({cosmetic})["notes"].get<Names>(), ElementsAre(HasSubstr("node n1 would restart in place")));
+  const Json careful = plan({cosmetic, policy({{"restartInPlace", "Never"}})});
+  EXPECT_THAT(careful["notes"].get<Names>(), IsEmpty());
+  EXPECT_EQ(careful["summary"]["upgrades"], 4);
+}
+
 TEST_F(Plan, TheSameManifestChangesNothing) {
   const PlanReport made = typed_plan({driver("main", Json::object())});
   EXPECT_EQ(text_of(made, {}, false).text(), "NVIDIADriver/main is unchanged\n\nNo node would change.\n");

@@ -43,7 +43,8 @@ ObjectPtr World::policy(const Json& spec) const {
 
 void World::install(const ObjectPtr& object) {
   snapshot.apply({object});
-  ASSERT_TRUE(dry_run(snapshot, noon));
+  const auto no_workloads = [](const auto& /*nodes*/, bool /*draining*/) { return NodeWorkloads{}; };
+  ASSERT_TRUE(dry_run(snapshot, no_workloads, noon));
   if (object->kind == rules::nvidia_drivers) report(object->name, "notReady");
 }
 

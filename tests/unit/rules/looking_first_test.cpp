@@ -182,14 +182,18 @@ TEST_F(LookingFirst, ADriverThatCannotStartUnderWorkloadsIsNotPutBackOnANodeInFl
   EXPECT_EQ(state(), "upgrade-failed");
 }
 
-TEST_F(LookingFirst, ANodeInFlightRemovesAGatedPodThatItsDaemonSetLeftBehind) {
+TEST_F(LookingFirst, ANodeInFlightRemovesAnUnscheduledPodThatItsDaemonSetLeftBehind) {
   grant();
   make_gated_pod();
   Pod orphan = *pod;
   orphan.daemon_set = orphan.daemon_set_uid = "";
-  other_pods = {samples::share(orphan)};
   start_pod(false);
-  EXPECT_EQ(settle().pod_write.value().pod->uid, orphan.uid);
+  for (const bool gated : {true, false}) {
+    if (!gated) orphan.scheduling_gates.clear();
+    orphan.app = gated ? "p" : "another-pool";
+    other_pods = {samples::share(orphan)};
+    EXPECT_EQ(settle().pod_write.value().pod->uid, orphan.uid);
+  }
 }
 
 TEST_F(LookingFirst, TheNewPodWaitsUntilTheOldOneHasEnded) {

@@ -13,6 +13,11 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 
+{{/* Takes .Values. Helm drops a key that is left blank, and that must not cost a fleet its drivers. */}}
+{{- define "gpufleet.keepsDrivers" -}}
+{{ if ne (toString .keepDrivers) "false" }}true{{ end }}
+{{- end }}
+
 {{/* The annotations by which Helm, Flux and Argo CD leave an object alone when they would delete it. */}}
 {{- define "gpufleet.keep" -}}
 helm.sh/resource-policy: keep

@@ -21,7 +21,7 @@
 {{- $spec := dict "driver" $driver "vgpuManager" $vgpu "hostPaths" $values.hostPaths "sandboxWorkloads" $values.sandboxWorkloads }}
 {{- if ($values.psa).enabled }}{{ $_ := set $spec "psa" (dict "enabled" true) }}{{ end }}
 {{- range $sidecar := list "gds" "gdrcopy" }}
-  {{- $_ := set $spec $sidecar (include "gpufleet.container" (get $values $sidecar) | fromYaml) }}
+  {{- $_ := set $spec $sidecar (include "gpufleet.container" (get $values $sidecar | default dict) | fromYaml) }}
 {{- end }}
 
 {{- /*
@@ -39,7 +39,7 @@ kind: ClusterPolicy
 metadata:
   name: cluster-policy
   labels: {{- include "gpufleet.labels" . | nindent 4 }}
-  {{- if $values.keepDrivers }}
+  {{- if include "gpufleet.keepsDrivers" $values }}
   annotations: {{- include "gpufleet.keep" . | nindent 4 }}
   {{- end }}
 spec:

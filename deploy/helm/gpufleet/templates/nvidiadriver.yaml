@@ -22,7 +22,7 @@ metadata:
   labels:
     {{- include "gpufleet.labels" . | nindent 4 }}
     nvidia.com/gpu-operator.default-driver: "true"
-  {{- if .Values.keepDrivers }}
+  {{- if include "gpufleet.keepsDrivers" .Values }}
   annotations: {{- include "gpufleet.keep" . | nindent 4 }}
   {{- end }}
 spec:
