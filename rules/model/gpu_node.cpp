@@ -9,8 +9,8 @@ namespace {
 int precedence(const Pod& pod, const std::string& wanted_daemon_set) {
   if (pod.role != Pod::Role::driver) return -1;
   const bool wanted = !pod.daemon_set.empty() && pod.daemon_set == wanted_daemon_set;
-  if (!pod.scheduled) return wanted && !pod.deleting ? 4 : -1;
-  return (wanted ? 2 : 0) + (pod.deleting ? 1 : 0);
+  if (!pod.scheduled) return wanted && !pod.deleting ? 8 : -1;
+  return (pod.phase == Phase::finished ? 4 : 0) + (wanted ? 2 : 0) + (pod.deleting ? 1 : 0);
 }
 
 }  // namespace

@@ -13,7 +13,8 @@ bool has_gpu_feature(const Labels& labels);
 std::string_view labelled_owner(const Labels& labels);
 /// Whether one has been scheduled to the node.
 bool has_driver_pod(const std::vector<PodPtr>& pods);
-/// The driver pod that decides a node's next step, or null. One that must go comes before one that may stay.
+/// The driver pod that decides a node's next step, or null. One that must go comes before one that may stay, and one
+/// that has ended comes last: it holds no driver.
 PodPtr driver_pod(const std::vector<PodPtr>& pods, const std::string& wanted_daemon_set);
 
 }  // namespace gpufleet::rules

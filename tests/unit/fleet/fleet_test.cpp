@@ -212,6 +212,7 @@ TEST_F(SmallFleet, ARefusalOfPodsCountsOnlyWhileANodeLacksOne) {
 
 TEST_F(SmallFleet, ANodeThatLacksALabelWhichTheNewSpecNeedsKeepsItsPoolButIsNotUpToDate) {
   start();
+  serve("n", {{label::kernel, ""}});
   put_driver("main", {{"default", true}, {"usePrecompiled", true}});
   settle();
   EXPECT_EQ(image_of("n"), "example.org/driver:1.0-ubuntu22.04");
@@ -223,7 +224,7 @@ TEST_F(SmallFleet, APrecompiledNodeThatLosesItsKernelLabelIsServedAsBefore) {
   put_node("n", {{label::kernel, "6.8.0-1"}});
   put_driver("main", {{"default", true}, {"usePrecompiled", true}});
   settle();
-  serve("n");
+  serve("n", {{label::kernel, ""}});
   EXPECT_EQ(of("n").pool_problem, "");
   EXPECT_EQ(of("n").pool->key.kernel, "6.8.0-1");
 }
