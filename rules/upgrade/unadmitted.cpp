@@ -99,7 +99,8 @@ NextPod choose_next_pod(NodeStep& step, const NodeFacts& facts, const NodeContex
                             selecting_pool(facts) != facts.assignment.pool.get();
   if (!loaded || !keeps_driver || target.current.contains(loaded->revision)) return NextPod::newest;
   const bool can_restore = loaded_revision(facts) != nullptr;
-  if (can_restore && is_covered(facts.assignment)) return NextPod::loaded_revision;
+  // With no driver, nothing says that the newest is wanted here.
+  if (can_restore && (is_covered(facts.assignment) || !facts.assignment.driver)) return NextPod::loaded_revision;
   if (!can_restore && can_reuse_modules(*loaded, target.facts)) return NextPod::newest;
   const auto busy = has_gpu_workloads(step, context);
   if (!busy) return NextPod::undecided;

@@ -44,6 +44,8 @@ DriverGuarantees::DriverGuarantees(Run& run, Store& store, const ApiServer& serv
       if (rewritten && server_.caller() != nullptr) decided_[change.uid] = {server_.caller()->horizon, change.number};
     } else if (change.table != &store_.nodes) {
       return;
+    } else if (user_.acting()) {
+      edited_[change.uid] = change.number;
     }
     check_doomed_pods();
   });
@@ -120,7 +122,13 @@ void DriverGuarantees::check_removal(const Version& pod) {
   const Version* owner = store_.daemon_sets.with_uid(pod.owner_uid);
   const bool newly_tainted = owner != nullptr && !may_stay(*owner, *node) &&
                              known.ever(*node, [&](const Version& version) { return may_stay(*owner, version); });
-  if (!in_flight(*node) && !newly_tainted) run_.violate("no driver is taken off a node without a slot", detail);
+  // Nor can a selector allow for a label that the user has just removed.
+  const auto edit = edited_.find(node->uid);
+  const bool newly_relabelled = owner != nullptr && owner->number == store_.version() && edit != edited_.end() &&
+                                edit->second > known.horizon.version &&
+                                known.ever(*node, [&](const Version& version) { return keeps_on(*owner, version); });
+  if (!in_flight(*node) && !newly_tainted && !newly_relabelled)
+    run_.violate("no driver is taken off a node without a slot", detail);
 }
 
 void DriverGuarantees::check_start(const Version& pod) {

@@ -35,9 +35,10 @@ class DriverGuarantees {
   const Kubelets& kubelets_;
   /// By UID: the controller's last write of a DaemonSet's template, and the write that made or ungated a pod.
   std::map<std::string_view, Decision> decided_;
-  std::map<std::string_view, Decision> inherited_;  // by a pod's UID: its DaemonSet's, when the pod was made
-  std::set<std::string_view> doomed_;               // UIDs of the pods that Kubernetes is about to delete
-  std::set<std::string_view> taken_;                // UIDs of the pods that the controller took off a node in flight
+  std::map<std::string_view, Decision> inherited_;    // by a pod's UID: its DaemonSet's, when the pod was made
+  std::map<std::string_view, std::uint64_t> edited_;  // by a node's UID: the last version that the user wrote
+  std::set<std::string_view> doomed_;                 // UIDs of the pods that Kubernetes is about to delete
+  std::set<std::string_view> taken_;                  // UIDs of the pods that the controller took off a node in flight
 };
 
 }  // namespace gpufleet::sim

@@ -69,7 +69,7 @@ class OneNode : public testing::Test {
     made.assignment = {.operands = operands,
                        .owner = pool.owner,
                        .pool = samples::share(pool),
-                       .driver = samples::share(driver),
+                       .driver = has_driver ? samples::share(driver) : nullptr,
                        .moves_frozen = frozen,
                        .has_validator = has_validator,
                        .former = former};
@@ -144,6 +144,7 @@ class OneNode : public testing::Test {
   std::vector<WorkloadPtr> workloads;
   WallTime now{std::chrono::seconds(1'800'000'000)};
   NodeContext troubles;
+  bool has_driver = true;
   bool granted = false;
   bool frozen = false;
   bool has_validator = false;

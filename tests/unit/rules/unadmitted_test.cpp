@@ -51,6 +51,12 @@ TEST_F(Unadmitted, WithNoGpuWorkloadItTakesTheNewestUnlessAPolicyCoversIt) {
   EXPECT_EQ(state(), "upgrade-done");
 }
 
+TEST_F(Unadmitted, WithNoDriverToFollowItKeepsItsTemplate) {
+  make_gated_pod();
+  has_driver = false;
+  EXPECT_TRUE(writes_pod(settle(), Action::replace));
+}
+
 TEST_F(Unadmitted, WithAutoUpgradeOffItTakesTheNewestWhateverRunsThere) {
   run(samples::job("train"));
   driver.policy.auto_upgrade = false;
