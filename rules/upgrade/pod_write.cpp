@@ -10,6 +10,7 @@ namespace gpufleet::rules {
 namespace {
 
 constexpr std::chrono::seconds replacement_patience{20};
+constexpr std::chrono::seconds longest_request{60};
 constexpr EnumNames<PodWrite::Action, 3> refusal_leads{{"cannot delete the driver pod",
                                                         "cannot let the driver pod start",
                                                         "cannot give the node the driver pod that it had"}};
@@ -69,6 +70,10 @@ PodWrite PodWrite::replace(PodPtr gated, const Object& controller_revision) {
 }
 
 bool PodWriter::begin(const PodWrite& write, bool holds_slot, SteadyTime now) {
+  if (write.action == PodWrite::Action::remove && write.pod->name == late_name_ && now < late_until_) {
+    repeat_at_ = late_until_;
+    return false;
+  }
   const bool is_due =
       write.pod->uid != done_uid_ && !(write.action == PodWrite::Action::replace && replacement_refused_);
   if (!is_due && now < repeat_at_) return false;
@@ -88,6 +93,10 @@ bool PodWriter::answered(const std::optional<kube::ApiError>& error, SteadyTime 
     done_action_ = write_->action;
     done_uid_ = write_->pod->uid;
     repeat_at_ = replaces ? now + replacement_patience : now;
+  }
+  if (replaces && error && error->outcome_unknown()) {
+    late_name_ = replacement_name(*write_->pod);
+    late_until_ = now + longest_request;
   }
   // With no answer at all, the Node cannot be written either.
   const bool refused = !done && !conflict && error->answered();

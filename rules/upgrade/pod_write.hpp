@@ -31,7 +31,8 @@ struct PodWrite {
 /// A node's last PodWrite, and what its answer means until the watch shows the outcome.
 class PodWriter {
  public:
-  /// Returns false until `repeat_at` if the write was just refused, or was made and the watch has yet to show that.
+  /// Returns false until `repeat_at` if the write was just refused, was made and the watch has yet to show that, or
+  /// could be overtaken by an earlier one.
   bool begin(const PodWrite& write, bool holds_slot, SteadyTime now);
   /// Returns whether the node may go on at once, as it may after some errors too.
   bool answered(const std::optional<kube::ApiError>& error, SteadyTime now);
@@ -55,6 +56,9 @@ class PodWriter {
   std::string done_uid_;
   SteadyTime repeat_at_;
   std::string refusal_;
+  // A replacement that got no answer may yet be created. Only the pod that has its name stops that, so it has to stay.
+  std::string late_name_;
+  SteadyTime late_until_;
 };
 
 }  // namespace gpufleet::rules

@@ -153,10 +153,7 @@ std::string Guarantees::unconverged(const Version& node) const {
     return fmt::format("{:?} ({})", node.label(state_label), node.annotation("gpufleet.io/reason"));
   };
   // Only a working driver releases a failed node, and nobody is left to give it one.
-  if (has_failed(node) && intent.server_of(node).empty() && ready_driver_on(store_, node.name) == nullptr &&
-      flight_field(node, "failure") == "restart") {
-    return {};
-  }
+  if (has_failed(node) && intent.server_of(node).empty() && ready_driver_on(store_, node.name) == nullptr) return {};
   if (in_flight(node)) return "is " + state();
   const auto host = hosts_.find(node.uid);
   const bool inherited = host != hosts_.end() && host->second.cordoned_by_user;

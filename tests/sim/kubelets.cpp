@@ -18,7 +18,7 @@ Kubelets::Kubelets(Run& run, Store& store)
     if (change.table == &store_.nodes) {
       if (change.gone || change.born == change.number || !change.previous->ready) wake(change.name, 10s);
       const auto differs = [&](const char* key) { return change.label(key) != change.previous->label(key); };
-      if (change.previous != nullptr && (differs(os_version_label) || differs(kernel_label))) loaded_.erase(change.uid);
+      if (change.previous != nullptr && (differs(os_version_label) || differs(kernel_label))) reboot(change);
       const auto awaits_it = [&](const Version* pod) {
         return pod->node.empty() && destination_of(*pod) == change.name;
       };
@@ -32,6 +32,18 @@ Kubelets::Kubelets(Run& run, Store& store)
 const Version* Kubelets::loaded_on(const Version& node) const {
   const auto found = loaded_.find(node.uid);
   return found == loaded_.end() ? nullptr : found->second;
+}
+
+void Kubelets::reboot(const Version& node) {
+  loaded_.erase(node.uid);
+  // No DaemonSet removes an orphan of the former system, and it looks ready until its kubelet has tried it again.
+  run_.after(1min, [this, uid = node.uid] {
+    const Version* host = store_.nodes.with_uid(uid);
+    const Version* pod = host == nullptr ? nullptr : ready_driver_on(store_, host->name);
+    if (pod == nullptr || fits(*pod, *host) || !pod->owner_uid.empty()) return;
+    broken_.insert(pod->uid);
+    set_status(*pod, true, false, "CrashLoopBackOff");
+  });
 }
 
 void Kubelets::wake(std::string_view node, Duration longest_delay) {
@@ -88,7 +100,7 @@ bool Kubelets::advance(const Version& pod, const Version& node) {
 }
 
 bool Kubelets::advance_driver(const Version& pod, const Version& node) {
-  if (pod.ready) return false;
+  if (pod.ready || broken_.contains(pod.uid)) return false;
   // The driver manager runs first. It unloads the modules unless the pod can take them over, and a workload stops that.
   const Version* loaded = loaded_on(node);
   const bool passed = pod.running || pod.body["status"].contains("containerStatuses");

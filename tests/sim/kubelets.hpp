@@ -15,6 +15,7 @@ class Kubelets {
   const Version* loaded_on(const Version& node) const;
 
  private:
+  void reboot(const Version& node);
   void wake(std::string_view node, Duration longest_delay);
   void tend(std::string_view name);
   /// Returns whether it wrote.
@@ -29,6 +30,7 @@ class Kubelets {
   Duration longest_delay_;
   bool fast_path_;  // whether this seed's images can take over modules of their own digest
   std::set<std::string_view> due_;
+  std::set<std::string_view> broken_;                  // UIDs of driver pods that cannot run on their node's system
   std::map<std::string_view, const Version*> loaded_;  // by the node's UID
 };
 

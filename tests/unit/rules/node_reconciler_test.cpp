@@ -266,6 +266,19 @@ TEST_F(AReconciler, AReplacementIsSentAgainUnderTheSameNameOnlyIfTheWatchNeverSh
   EXPECT_TRUE(writer.begin(write, false, now + 20s));
 }
 
+TEST_F(AReconciler, AReplacementStaysWhileAnUnansweredRequestCouldCreateItAgain) {
+  const PodWrite write = PodWrite::replace(gated, {});
+  const PodWrite removal = PodWrite::remove(samples::share(Pod{.name = write.body["metadata"]["name"], .uid = "made"}));
+  PodWriter writer;
+  writer.begin(write, false, now);
+  EXPECT_FALSE(writer.answered(api_error(Kind::no_answer), now));
+  ASSERT_TRUE(writer.begin(write, false, now));
+  EXPECT_TRUE(writer.answered(std::nullopt, now));
+  EXPECT_FALSE(writer.begin(removal, true, now + 59s));
+  EXPECT_EQ(writer.repeat_at(), now + 60s);
+  EXPECT_TRUE(writer.begin(removal, true, now + 60s));
+}
+
 TEST_F(AReconciler, ARefusedReplacementPausesNothingButItself) {
   const PodWrite write = PodWrite::replace(gated, {});
   PodWriter writer;
