@@ -92,6 +92,8 @@ NodeAction NodeReconciler::next(WallTime wall, SteadyTime now) {
   if (!step.pod_write && (!reading_ || context.workloads != nullptr)) pod_writer_.clear_refusal();
   const auto wake_by = [&](SteadyTime time) { action.wake = std::min(action.wake.value_or(time), time); };
   if (step.pod_write) wake_by(pod_writer_.repeat_at());
+  if (pending_.any())
+    wake_by(now + std::chrono::seconds(1));  // the reason that settles it has this very second already
   if (now < ask_again_at_) wake_by(ask_again_at_);
   if (step.wake_at) wake_by(now + (*step.wake_at - wall));
   if (const auto retry = reading_ ? reading_->retry_at() : std::nullopt) wake_by(*retry);

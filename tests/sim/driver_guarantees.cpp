@@ -148,7 +148,8 @@ void DriverGuarantees::check_start(const Version& pod) {
     return std::all_of(wishes.begin(), wishes.end(), [](auto* wish) { return wish == nullptr || wish->auto_upgrade; });
   };
   // Without autoUpgrade, whoever deletes a driver pod asks for the newest, whatever runs there.
-  if (!known.always(is_automatic) && !taken_.contains(loaded->uid)) return;
+  const bool seen_in_flight = taken_.contains(loaded->uid) && known.always(*node, in_flight);
+  if (!known.always(is_automatic) && !seen_in_flight) return;
 
   // The controller cannot look at the node later than it hears of this pod, so a younger workload may escape it.
   Versions workloads = gpu_workloads_on(store_, pod.node);

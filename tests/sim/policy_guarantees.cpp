@@ -125,10 +125,12 @@ std::string_view PolicyGuarantees::broken_stage_rule(const Evidence& known, cons
     });
     return first;
   };
-  // A canary that has left the cluster or the driver is replaced by another.
+  // A canary that has left the cluster or the driver, or is skipped, is replaced by another.
   const Versions& changes = store_.nodes.log;
-  const auto lost = std::count_if(changes.begin(), changes.end(),
-                                  [&](const Version* node) { return node->gone && node->number > edit->since; });
+  const auto lost = std::count_if(changes.begin(), changes.end(), [&](const Version* node) {
+    if (node->number <= edit->since || node->born == node->number) return false;
+    return node->gone || (!node->label(skip_label).empty() && node->previous->label(skip_label).empty());
+  });
   const std::vector<Passage> admitted = first_of_each_node(admissions_);
   const auto moved = std::count_if(admitted.begin(), admitted.end(), [&](const Passage& admission) {
     return std::any_of(releases_.begin(), releases_.end(), [&](const Passage& release) {

@@ -141,6 +141,17 @@ TEST_F(AReconciler, AnotherWriteSettlesOneWithNoAnswerButOnlyIfItIsApplied) {
   EXPECT_EQ(tell(), (StringMap{{"main", "wants"}}));
 }
 
+TEST_F(AReconciler, TwoWritesWithNoAnswerInOneSecondAreBothSettled) {
+  admit();
+  fail(Kind::no_answer);
+  store(next());
+  admit();
+  fail(Kind::no_answer);
+  const NodeAction waiting = next();
+  EXPECT_TRUE(waiting.patch.is_null());
+  EXPECT_EQ(waiting.wake, now + 1s);
+}
+
 TEST_F(AReconciler, TheDriverThatGaveTheSlotCountsItAfterAChangeOfOwner) {
   admit();
   facts.assignment.driver = driver("team");
