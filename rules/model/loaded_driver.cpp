@@ -15,9 +15,6 @@ std::optional<LoadedDriver> loaded_driver(const Node& node, const std::vector<Po
   for (const PodPtr& pod : pods) {
     if (pod->role != Pod::Role::driver || !pod->scheduled) continue;
     if (!left.empty() && pod->daemon_set == left) continue;
-    // After a reboot into another system, an orphan of the pool that the node has left may still look ready.
-    const std::string_view pool = node.labels.get(label::pool);
-    if (pod->daemon_set.empty() && !pool.empty() && pod->app != pool) continue;
     if (pod->ready) return LoadedDriver{pod->revision_hash, pod->digest};
     unready = pod.get();
   }

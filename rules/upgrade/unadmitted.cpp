@@ -188,8 +188,11 @@ void tend_driver_pod(NodeStep& step, const NodeFacts& facts, const NodeContext& 
 void remove_dead_orphan(NodeStep& step, const NodeFacts& facts) {
   for (const PodPtr& pod : facts.pods) {
     if (pod->role != Pod::Role::driver || !pod->daemon_set_uid.empty() || pod->deleting) continue;
-    // The scheduler places no pod of another pool than the node's.
-    const bool misplaced = !pod->scheduled && pod->app != facts.node->labels.get(label::pool) && facts.assignment.pool;
+    // The scheduler places no pod of another pool than the node's, and one that is there keeps that pool from
+    // returning.
+    const std::string_view pool = facts.node->labels.get(label::pool);
+    const bool is_lost = !pod->scheduled || (!pod->ready && !pod->trouble.empty() && !pool.empty());
+    const bool misplaced = is_lost && pod->app != pool && facts.assignment.pool;
     if (is_gated(*pod) || misplaced || pod->phase == Phase::finished) step.pod_write = PodWrite::remove_unready(pod);
   }
 }

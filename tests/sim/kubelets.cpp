@@ -19,6 +19,10 @@ Kubelets::Kubelets(Run& run, Store& store)
       if (change.gone || change.born == change.number || !change.previous->ready) wake(change.name, 10s);
       const auto differs = [&](const char* key) { return change.label(key) != change.previous->label(key); };
       if (change.previous != nullptr && (differs(os_version_label) || differs(kernel_label))) reboot(change);
+      // An upgrade that leaves a node with no driver is the end of its modules.
+      if (change.previous != nullptr && in_flight(*change.previous) && !in_flight(change) &&
+          change.label(pool_label).empty())
+        loaded_.erase(change.uid);
       const auto awaits_it = [&](const Version* pod) {
         return pod->node.empty() && destination_of(*pod) == change.name;
       };

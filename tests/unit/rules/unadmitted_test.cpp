@@ -203,6 +203,17 @@ TEST_F(Unadmitted, AnOrphanThatHasEndedIsRemoved) {
   EXPECT_FALSE(node.unschedulable);
 }
 
+TEST_F(Unadmitted, AnOrphanThatCrashesOnANodeOfAnotherPoolIsRemoved) {
+  pod->daemon_set = pod->daemon_set_uid = "";
+  pod->app = "former";
+  pod->ready = false;
+  pod->trouble = "CrashLoopBackOff";
+  label({{label::pool, "former"}});
+  EXPECT_FALSE(settle().pod_write);
+  label({{label::pool, "p"}});
+  EXPECT_TRUE(deletes_pod(settle()));
+}
+
 TEST_F(Unadmitted, UpgradeDoneDoesNotVouchForAPodWhoseDriverManagerFails) {
   never_had_a_driver();
   label({{label::upgrade_state, "upgrade-done"}, {label::pool, "p"}});
