@@ -16,30 +16,35 @@ using LabelEntries = std::vector<rules::Labels::Entry>;
 constexpr std::size_t longest_annotation = 4096;
 constexpr std::size_t usual_label_count = 128;
 
+/// But for the upgrade record, they are the same on most nodes of a pool.
 rules::Labels node_annotations(const View& annotations) {
-  LabelEntries kept;
+  LabelEntries own;
+  LabelEntries common;
   annotations.each_member([&](std::string_view key, const View& value) {
     if (key.starts_with("gpufleet.io/") || key.starts_with("nvidia.com/gpu-driver-upgrade")) {
-      kept.emplace_back(key, cut_between_characters(value.text(), longest_annotation));
+      (key == rules::annotation::upgrade ? own : common)
+          .emplace_back(key, cut_between_characters(value.text(), longest_annotation));
     }
   });
-  return rules::Labels(std::move(kept));
+  return rules::Labels(std::move(own), share_labels(std::move(common)));
 }
 
-/// Most of a node's labels describe its hardware, and are the same on all machines of one model.
+/// Most of a node's labels describe its hardware, and are the same on all machines of one model. Many of the others
+/// are the same on those of them that have one driver and one state.
 rules::Labels node_labels(LabelEntries entries) {
-  constexpr std::string_view prefix = rules::label::feature_prefix;
   LabelEntries own;
+  LabelEntries of_gpu;
   std::size_t features = 0;
   for (const auto& entry : entries) {
-    if (entry.first.starts_with(prefix)) {
+    const std::string_view key = entry.first;
+    if (key.starts_with(rules::label::feature_prefix)) {
       entries[features++] = entry;
     } else {
-      own.push_back(entry);
+      (key.starts_with("nvidia.com/gpu") || key.starts_with("gpufleet.io/") ? of_gpu : own).push_back(entry);
     }
   }
   entries.resize(features);
-  return rules::Labels(std::move(own), share_labels(std::move(entries)));
+  return rules::Labels(std::move(own), share_labels(std::move(of_gpu), share_labels(std::move(entries))));
 }
 
 std::vector<rules::Taint> node_taints(const View& spec) {

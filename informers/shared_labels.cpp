@@ -26,10 +26,11 @@ std::size_t hash_of_labels(const std::vector<rules::Labels::Entry>& entries) {
 
 }  // namespace
 
-std::shared_ptr<const rules::Labels> share_labels(std::vector<rules::Labels::Entry> entries) {
-  if (entries.empty()) return nullptr;
-  const std::size_t hash = hash_of_labels(entries);
-  rules::Labels labels(std::move(entries));
+std::shared_ptr<const rules::Labels> share_labels(std::vector<rules::Labels::Entry> entries,
+                                                  std::shared_ptr<const rules::Labels> base) {
+  if (entries.empty()) return base;
+  const std::size_t hash = hash_of_labels(entries) ^ std::hash<const rules::Labels*>()(base.get());
+  rules::Labels labels(std::move(entries), std::move(base));
   const auto& pool = label_pool();
   // Declared before the lock: letting go of the last reference to a set takes the lock.
   std::shared_ptr<const rules::Labels> shared;

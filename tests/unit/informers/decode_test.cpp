@@ -59,6 +59,25 @@ TEST(Decode, NodesShareTheirFeatureLabelsForAsLongAsOneLives) {
   EXPECT_EQ(shared_label_sets(), before);
 }
 
+TEST(Decode, NodesShareTheirGpuLabelsAndAnnotationsOnlyWhereTheyAgree) {
+  const auto node = [](const std::string& name, const std::string& model, const std::string& pool) {
+    const Json labels = {{"feature.node.kubernetes.io/model", model}, {"gpufleet.io/pool", pool}, {"host", name}};
+    const Json annotations = {{"gpufleet.io/platform", pool}, {"gpufleet.io/upgrade", name}};
+    return *decode_node(to_text({{"metadata", {{"name", name}, {"labels", labels}, {"annotations", annotations}}}}));
+  };
+  const auto before = shared_label_sets();
+  {
+    const std::vector nodes{node("a", "x", "p"), node("b", "x", "p"), node("c", "y", "p"), node("d", "x", "q")};
+    EXPECT_TRUE(nodes[0]->labels.get("gpufleet.io/pool").data() == nodes[1]->labels.get("gpufleet.io/pool").data());
+    EXPECT_TRUE(nodes[0]->annotations.get("gpufleet.io/platform").data() ==
+                nodes[2]->annotations.get("gpufleet.io/platform").data());
+    EXPECT_EQ(nodes[2]->labels,
+              rules::Labels({{"feature.node.kubernetes.io/model", "y"}, {"gpufleet.io/pool", "p"}, {"host", "c"}}));
+    EXPECT_EQ(nodes[3]->annotations, rules::Labels({{"gpufleet.io/platform", "q"}, {"gpufleet.io/upgrade", "d"}}));
+  }
+  EXPECT_EQ(shared_label_sets(), before);
+}
+
 TEST(Decode, WhatCannotBeReadIsRefusedWithItsCause) {
   EXPECT_THAT(decode_node("").error().message(), testing::HasSubstr("empty"));
   EXPECT_THAT(decode_node("{").error().message(), testing::HasSubstr("not JSON"));
