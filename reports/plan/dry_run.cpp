@@ -191,7 +191,7 @@ Result<void> dry_run(ClusterSnapshot& snapshot, const NodeWorkloadsReader& read,
   FakeControlPlane control_plane(snapshot);
   for (int round = 0; round < most_rounds; ++round) {
     snapshot.resolve();
-    if (const auto known = control_plane.read_workloads(read, now); !known) return known;
+    if (auto known = control_plane.read_workloads(read, now); !known) return known;
     if (!control_plane.label_nodes(now) && !control_plane.write_pools()) return {};
   }
   return failure("the controller's rules do not come to rest for this cluster, so nothing can be foretold");
