@@ -14,7 +14,7 @@ COMMIT_SEED ?= $(shell hash=$$(git rev-parse --short=10 HEAD 2>/dev/null) && ech
 configure = cmake -G Ninja --log-level=WARNING -S . -B
 ctest = ctest --output-on-failure --no-tests=error
 
-.PHONY: all with-tests demo test simulate bench lint format sanitize tsan fuzz install package manifest clean
+.PHONY: all with-tests demo test simulate node-test bench lint format sanitize tsan fuzz install package manifest clean
 
 all:
 	@scripts/setup.sh build
@@ -37,6 +37,13 @@ test: with-tests
 simulate: with-tests
 	cmake --build $(BUILD) --target simulate
 	$(BUILD)/simulate $(if $(SEED),--replay $(SEED),--seeds $(or $(SEEDS),1000) --jobs $(JOBS)) $(ARGS)
+
+node-test: with-tests
+	@scripts/setup.sh node
+	cmake --build $(BUILD) --target gpufleet node_tests
+	$(if $(filter 0,$(shell id -u)),,sudo) env PATH="$$PATH" MANAGER_IMAGE_ARCHIVE="$(MANAGER_IMAGE_ARCHIVE)" \
+		unshare --mount tests/node/prepare.sh $(BUILD)-node
+	GPUFLEET_GUEST=$(BUILD)-node $(BUILD)/node_tests --gtest_fail_fast $(if $(ONLY),--gtest_filter='*$(ONLY)*')
 
 bench: with-tests
 	cmake --build $(BUILD) --target gpufleet bench/all
@@ -82,4 +89,4 @@ manifest:
 	scripts/manifest.sh > deploy/gpufleet.yaml
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan $(BUILD)-fuzz build-lint build-image
+	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan $(BUILD)-fuzz build-lint

@@ -15,7 +15,7 @@ metadata:
   labels:
     app.kubernetes.io/name: gpufleet
     app.kubernetes.io/instance: "gpufleet"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -32,7 +32,7 @@ metadata:
   labels:
     app.kubernetes.io/name: gpufleet
     app.kubernetes.io/instance: "gpufleet"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -41,7 +41,7 @@ metadata:
   labels:
     app.kubernetes.io/name: gpufleet
     app.kubernetes.io/instance: "gpufleet"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   # What to do, and reporting on it.
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
@@ -88,7 +88,7 @@ metadata:
   labels:
     app.kubernetes.io/name: gpufleet
     app.kubernetes.io/instance: "gpufleet"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [nvidia.com], resources: [nvidiadrivers, clusterpolicies], verbs: [get, list, watch]}
@@ -110,7 +110,7 @@ metadata:
   labels:
     app.kubernetes.io/name: gpufleet
     app.kubernetes.io/instance: "gpufleet"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -128,7 +128,7 @@ metadata:
   labels:
     app.kubernetes.io/name: gpufleet
     app.kubernetes.io/instance: "gpufleet"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch]}
@@ -161,7 +161,7 @@ metadata:
   labels:
     app.kubernetes.io/name: gpufleet
     app.kubernetes.io/instance: "gpufleet"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - {apiGroups: [""], resources: [pods, configmaps], verbs: [get, list, watch]}
   - {apiGroups: [apps], resources: [daemonsets, controllerrevisions], verbs: [list, watch]}
@@ -178,7 +178,7 @@ metadata:
   labels:
     app.kubernetes.io/name: gpufleet
     app.kubernetes.io/instance: "gpufleet"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -196,7 +196,7 @@ metadata:
   labels:
     app.kubernetes.io/name: gpufleet
     app.kubernetes.io/instance: "gpufleet"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   clusterIP: None
   # A replica that is not ready is the one most worth scraping.
@@ -215,7 +215,7 @@ metadata:
   labels:
     app.kubernetes.io/name: gpufleet
     app.kubernetes.io/instance: "gpufleet"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   selector:
@@ -227,7 +227,7 @@ spec:
       labels:
         app.kubernetes.io/name: gpufleet
         app.kubernetes.io/instance: "gpufleet"
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: "0.2.0"
         # A drain must not evict the controller that is carrying it out.
         nvidia.com/gpu-driver-upgrade-drain.skip: "true"
     spec:
@@ -256,7 +256,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: gpufleet
-          image: "gpufleet:0.1.0"
+          image: "gpufleet:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - run

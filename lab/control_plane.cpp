@@ -39,7 +39,7 @@ void require_running(Process& process, const char* name) {
 ControlPlane::ControlPlane(ControlPlaneOptions options)
     : options_(std::move(options)), etcd_dir_(etcd_home()), port_(reserve_port()), controller_token_(random_token()) {
   start_etcd();
-  const Identity server = make_identity();
+  const Identity server = make_identity(options_.forwarded_address);
   const std::string admin_token = random_token();
   dir_.write("server.key", server.key_pem);
   dir_.write("ca.crt", server.certificate_pem);
@@ -109,9 +109,10 @@ void ControlPlane::start_api_server() {
 
 void ControlPlane::start_controller_manager() {
   controller_manager_ = std::make_unique<Process>(
-      launch("kube-controller-manager", {"kube-controller-manager", "--kubeconfig=" + admin_kubeconfig().string(),
-                                         "--secure-port=0", "--leader-elect=false", "--kube-api-qps=2000",
-                                         "--kube-api-burst=4000", "--controllers=" + options_.controllers}));
+      launch("kube-controller-manager",
+             {"kube-controller-manager", "--kubeconfig=" + admin_kubeconfig().string(), "--secure-port=0",
+              "--leader-elect=false", "--kube-api-qps=2000", "--kube-api-burst=4000",
+              "--root-ca-file=" + ca_file().string(), "--controllers=" + options_.controllers}));
   if (!options_.scheduler) return;
   scheduler_ = std::make_unique<Process>(launch(
       "kube-scheduler",
@@ -121,6 +122,13 @@ void ControlPlane::start_controller_manager() {
 void ControlPlane::restart_api_server() {
   api_server_->restart();
   wait_until_ready();
+}
+
+void ControlPlane::put_into_etcd(const std::string& key, const std::string& value) {
+  const Outcome outcome = run(
+      {"env", "-C", etcd_dir_.path(), "etcdctl", fmt::format("--endpoints=unix://{}", etcd_client_socket), "put", key},
+      {.input = value});
+  if (outcome.exit_code != 0) throw Failure("etcdctl: " + outcome.err);
 }
 
 void ControlPlane::wait_until_ready() {

@@ -17,6 +17,8 @@ struct ControlPlaneOptions {
   bool small = true;
   /// Runs the real kube-scheduler, which places workloads too, in the place of the simulated one.
   bool scheduler = false;
+  /// One more address that the API server's certificate is good for.
+  std::string forwarded_address;
 };
 
 /// A real etcd, kube-apiserver and kube-controller-manager from PATH, on loopback.
@@ -34,6 +36,8 @@ class ControlPlane {
   Process& controller_manager() { return *controller_manager_; }
   /// Kills the API server if it runs, starts it on the same port, and waits until it is ready.
   void restart_api_server();
+  /// Stores a value behind the API server's back, as a restored backup does.
+  void put_into_etcd(const std::string& key, const std::string& value);
 
   int port() const { return port_; }
   std::string url() const;

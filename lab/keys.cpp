@@ -33,7 +33,7 @@ std::string pem_from(const std::function<int(BIO*)>& write) {
 
 }  // namespace
 
-Identity make_identity() {
+Identity make_identity(const std::string& other_address) {
   constexpr long day = 24L * 60 * 60;
   const std::unique_ptr<EVP_PKEY, decltype(&EVP_PKEY_free)> key(EVP_EC_gen("P-256"), EVP_PKEY_free);
   const std::unique_ptr<X509, decltype(&X509_free)> owned(X509_new(), X509_free);
@@ -50,7 +50,8 @@ Identity make_identity() {
                              -1, 0);
   X509_set_issuer_name(certificate, name);
   add_extension(certificate, NID_basic_constraints, "critical,CA:TRUE");
-  add_extension(certificate, NID_subject_alt_name, "IP:127.0.0.1,DNS:localhost");
+  const std::string names = "IP:127.0.0.1,DNS:localhost" + (other_address.empty() ? "" : ",IP:" + other_address);
+  add_extension(certificate, NID_subject_alt_name, names.c_str());
   require_openssl(X509_sign(certificate, key.get(), EVP_sha256()) > 0);
   return {pem_from([&](BIO* out) {
             return PEM_write_bio_PrivateKey_traditional(out, key.get(), nullptr, nullptr, 0, nullptr, nullptr);

@@ -8,10 +8,10 @@ namespace gpufleet::lab {
 
 struct Identity {
   std::string key_pem;
-  std::string certificate_pem;  // self-signed, for 127.0.0.1 and localhost
+  std::string certificate_pem;  // self-signed, for 127.0.0.1, localhost and the other address
 };
 
-Identity make_identity();
+Identity make_identity(const std::string& other_address = {});
 std::string random_token();
 
 }  // namespace gpufleet::lab

@@ -58,12 +58,16 @@ void warn_of_empty_stages(std::vector<std::string>& warnings, const rollout::Pol
 }
 
 /// A deadline overrides neither a notice nor a soak.
-void warn_of_short_deadline(std::vector<std::string>& warnings, const rollout::Policy& policy) {
+void warn_of_short_deadline(std::vector<std::string>& warnings, const rollout::Policy& policy,
+                            const std::map<std::string, UpgradeBudget>& budgets) {
   if (!policy.deadline) return;
+  std::int64_t most_nodes = 0;
+  for (const auto& [id, budget] : budgets) {
+    if (policy.covers(id)) most_nodes = std::max(most_nodes, budget.counts().total);
+  }
   Duration soaks{};
   for (const rollout::Stage& stage : policy.stages) {
-    const bool takes_all = stage.nodes && stage.nodes->percent && stage.nodes->value == 100;
-    if (takes_all) break;
+    if (stage.nodes && stage.nodes->of(most_nodes) >= most_nodes) break;  // no node is left to wait for its soak
     soaks += stage.soak;
   }
   for (const auto& [wait, what] : {std::pair(soaks, "its soaks take"), std::pair(policy.notice, "a notice takes")}) {
@@ -115,10 +119,10 @@ std::vector<std::string> warnings_of(const ClusterSnapshot& snapshot) {
     if (policy.problem) continue;
     warn_of_selectors(warnings, snapshot, policy);
     warn_of_empty_stages(warnings, policy);
-    warn_of_short_deadline(warnings, policy);
-    if (policy.max_failed < 2) continue;
+    if (!policy.deadline && policy.max_failed < 2) continue;
     if (!budgets) budgets = snapshot.budgets();
-    warn_of_failure_limit(warnings, policy, *budgets);
+    warn_of_short_deadline(warnings, policy, *budgets);
+    if (policy.max_failed >= 2) warn_of_failure_limit(warnings, policy, *budgets);
   }
   for (const DriverViewPtr& driver : snapshot.fleet().drivers()) {
     if (driver->policy.auto_upgrade && driver->policy.max_unavailable.value == 0)

@@ -1,5 +1,5 @@
 #!/bin/bash
-# fetch-kubernetes.sh DIR: puts into DIR/bin those Kubernetes programs, and Helm, that are not on PATH.
+# fetch-kubernetes.sh DIR [MORE...]: puts into DIR/bin those Kubernetes programs, and Helm, that are not on PATH.
 # They come from conda-forge if there is a client for it, or else from the projects' own releases.
 set -euo pipefail
 tools=$(realpath -m "$1")
@@ -52,7 +52,7 @@ from_releases() {
 }
 
 missing=()
-for program in kube-apiserver kube-controller-manager kube-scheduler kubectl helm; do
+for program in kube-apiserver kube-controller-manager kube-scheduler kubectl helm "${@:2}"; do
   command -v "$program" >/dev/null || missing+=("$program")
 done
 if ((${#missing[@]})); then

@@ -1,5 +1,5 @@
 #!/bin/bash
-# setup.sh GROUP...: installs whatever is missing for build, test, lint, fuzz, package or caf-source.
+# setup.sh GROUP...: installs whatever is missing for build, test, lint, fuzz, package, node or caf-source.
 # Libraries and compilers come from apt. Servers go into .tools/, so that no service is installed or started.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -88,13 +88,18 @@ for group; do
     test)
       install_packages libbenchmark-dev libfccp-dev libgmock-dev libgtest-dev ca-certificates curl dpkg-dev file lua5.1
       unpack_programs etcd-server etcd
+      unpack_programs etcd-client etcdctl
       unpack_programs prometheus prometheus promtool
       scripts/fetch-kubernetes.sh "$tools"
       ;;
     lint) install_packages clang-format clang-tidy git shellcheck ;;
     fuzz) install_packages clang libclang-rt-dev ;;
     package) install_packages dpkg-dev file ;;
+    node)
+      install_packages buildah busybox-static e2fsprogs kmod libelf1 mmdebstrap procps qemu-system-x86 socat systemd
+      scripts/fetch-kubernetes.sh "$tools" kubelet
+      ;;
     caf-source) fetch_caf_source ;;
-    *) die "unknown group $group; choose from build, test, lint, fuzz, package and caf-source" ;;
+    *) die "unknown group $group; choose from build, test, lint, fuzz, package, node and caf-source" ;;
   esac
 done

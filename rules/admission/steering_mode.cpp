@@ -19,8 +19,8 @@ bool some_notice_runs(const DriverState& driver) {
 
 }  // namespace
 
-Steering::Mode steering_mode(const DriverState& driver, const std::vector<DriverState*>& sharers, const Gates& gates,
-                             const Moment& moment) {
+Steering::Mode steering_mode(const DriverState& driver, const std::vector<DriverState*>& sharers, const Answers& shut,
+                             const Gates& gates, const Moment& moment) {
   using Mode = Steering::Mode;
   const JobRules& rules = driver.job_rules;
   if (!rules.keeps_together || rules.halted) return Mode::off;
@@ -33,7 +33,7 @@ Steering::Mode steering_mode(const DriverState& driver, const std::vector<Driver
   const bool jobs_are_next = rules.forced || (is_closed ? idle <= 2 * slots : idle < slots);
   // The evicted jobs wait for the nodes in flight.
   if (is_closed && jobs_are_next && frees_a_slot_soon(&driver)) return Mode::close_all;
-  if (!shut_rollout_gates(driver, gates, moment).empty()) return Mode::prefer;
+  if (!shut.empty()) return Mode::prefer;
   if (!rules.may_evict) return Mode::close_full;
   // Each job that came during a notice would need one of its own, and so could hold its node past the deadline.
   if (line.begun_nodes > 0 || (rules.forced && some_notice_runs(driver))) return Mode::close_all;

@@ -5,9 +5,10 @@
 
 namespace gpufleet::rules::admission {
 
-/// `sharers` are the drivers that may share a budget or a job with this one, and itself.
-Steering::Mode steering_mode(const DriverState& driver, const std::vector<DriverState*>& sharers, const Gates& gates,
-                             const Moment& moment);
+/// `sharers` are the drivers that may share a budget or a job with this one, and itself. `shut` are its
+/// shut_rollout_gates.
+Steering::Mode steering_mode(const DriverState& driver, const std::vector<DriverState*>& sharers, const Answers& shut,
+                             const Gates& gates, const Moment& moment);
 
 /// Whether the node could start if its jobs were to end.
 bool could_start_when_free(const DriverState& driver, const std::string& uid);

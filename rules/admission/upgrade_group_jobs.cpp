@@ -39,7 +39,7 @@ void UpgradeGroup::prepare_jobs(const std::vector<DriverState*>& drivers, const 
       if (const auto& until = answer.hold.until; until && *until - notice > moment.now)
         decisions.wake_by(*until - notice);
     }
-    driver->steering.set_mode(steering_mode(*driver, drivers, all_gates(), moment), driver->budget, moment.now);
+    driver->steering.set_mode(steering_mode(*driver, drivers, shut, all_gates(), moment), driver->budget, moment.now);
     // If no node has to be closed first, the jobs need not wait for another decision.
     if (driver->steering.is_closing(moment.now)) steer(*driver, moment.now, decisions);
   }

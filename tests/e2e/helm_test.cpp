@@ -394,6 +394,17 @@ TEST_F(Manual, TakingOwnershipKeepsTheOtherOperandsAndPlanSeesNoChangeAfterIt) {
   EXPECT_EQ(Json::parse(plan.out).at("objects").at(0).at("fields"), Json::array());
 }
 
+TEST_F(Helm, ServerSideApplyCanEmptyEverySectionThatTheChartLeavesEmpty) {
+  for (const char* settings : {"operands.enabled=true,rolloutPolicy.spec.prePull=true",
+                               "daemonsets.tolerations=null,daemonsets.priorityClassName=null"}) {
+    const auto rendered = helm({"template", "gpufleet", chart_dir(), "-n", lab::operator_namespace,
+                                "--set=rolloutPolicy.enabled=true", "--set", settings});
+    const auto applied = kubectl({"apply", "--server-side", "-f", "-"}, rendered.out);
+    EXPECT_EQ(applied.exit_code, 0) << rendered.err << applied.err;
+  }
+  EXPECT_EQ(api.get(kinds::rollout_policies, "default")["spec"], Json::object());
+}
+
 TEST_F(Helm, TheCrdsRefuseAMisspeltFieldAndTakeARetiredOneUnderServerSideApply) {
   const auto apply = [&](const Json& changes) {
     Json policy = lab::make_cluster_policy({{"useNvidiaDriverCRD", false}});

@@ -47,6 +47,7 @@ TEST_F(Plan, NotesAPolicyThatCannotWork) {
               IsEmpty());
   EXPECT_THAT(notes_on(R"({"deadline": "1h", "stages": [{"nodes": 2, "soak": "2h"}], "workloads": {"notice": "1h"}})"),
               ElementsAre(HasSubstr("its soaks take 2h"), HasSubstr("a notice takes 1h")));
+  EXPECT_THAT(notes_on(R"({"deadline": "1h", "stages": [{"nodes": 100, "soak": "2h"}]})"), IsEmpty());
 }
 
 TEST_F(Plan, ANodeThatHasLostItsDriverUnderAJobIsClearedBeforeItGetsAnother) {

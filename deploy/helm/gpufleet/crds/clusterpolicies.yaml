@@ -206,6 +206,9 @@ spec:
                 daemonsets:
                   description: Settings of the pods of every operand, and of this policy's driver.
                   type: object
+                  # On each section that the chart may leave empty. Server-side apply leaves a null where it has removed
+                  # the last field, and only a default replaces that.
+                  default: {}
                   properties:
                     labels:
                       description: For the DaemonSets and their pods.
@@ -394,6 +397,7 @@ spec:
                 toolkit:
                   description: Sets up each node's container runtime to give GPUs to containers.
                   type: object
+                  default: {}
                   properties:
                     <<: &operand
                       <<: *container
@@ -434,6 +438,7 @@ spec:
                 devicePlugin:
                   description: Offers the GPUs to the kubelet. The MPS daemon shares these settings.
                   type: object
+                  default: {}
                   properties:
                     <<: *operand
                     enabled: *onByDefault
@@ -453,6 +458,7 @@ spec:
                 gfd:
                   description: "GPU Feature Discovery, which labels nodes with what their GPUs are and can do."
                   type: object
+                  default: {}
                   properties:
                     <<: *operand
                     enabled: *onByDefault
@@ -461,6 +467,7 @@ spec:
                 dcgm:
                   description: A DCGM host engine of its own. Without it the exporter runs one inside.
                   type: object
+                  default: {}
                   properties:
                     <<: *operand
                     enabled: *onByDefault
@@ -468,6 +475,7 @@ spec:
                 dcgmExporter:
                   description: Serves the GPUs' metrics to Prometheus.
                   type: object
+                  default: {}
                   properties:
                     <<: *operand
                     enabled: *onByDefault
@@ -529,6 +537,7 @@ spec:
                 nodeStatusExporter:
                   description: Serves the validator's results as metrics.
                   type: object
+                  default: {}
                   properties:
                     <<: *operand
                     enabled: {description: By default false., type: boolean}

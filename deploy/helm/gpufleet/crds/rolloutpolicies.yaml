@@ -38,6 +38,8 @@ spec:
             metadata: {type: object}
             spec:
               type: object
+              # Server-side apply leaves a null where it has removed the last field, and only a default replaces that.
+              default: {}
               properties:
                 drivers:
                   description: Names of NVIDIADrivers, or ClusterPolicy for that object's own driver. Empty covers all.
