@@ -418,6 +418,7 @@ TEST(Chart, ThePlainManifestIsInStepWithIt) {
 TEST(Chart, HasTheProgramsVersion) {
   const auto chart = kube::read_documents(std::string(folder) + "/Chart.yaml").value().at(0).value;
   EXPECT_THAT(lab::read_file("CMakeLists.txt"), HasSubstr("gpufleet VERSION " + text_at(chart, {"appVersion"}) + " "));
+  EXPECT_THAT(lab::read_file("Dockerfile"), HasSubstr("image.version=" + text_at(chart, {"appVersion"}) + " "));
 }
 
 TEST(Chart, EveryAlertHasASectionInTheRunbook) {

@@ -252,16 +252,22 @@ class Manual : public Helm {
 
 constexpr const char* device_plugin = "nvidia-device-plugin-daemonset";
 
-TEST_F(Manual, TheInstallGivesTheWholeStackAndOnlyAnEditRestartsAnOperand) {
+TEST_F(Manual, TheFirstPageLeadsToACanaryRolloutAndOnlyAnEditRestartsAnOperand) {
+  const std::string readme = "../README.md";
   const Names nodes = add_nodes("gpu", 2, {.lab_validator = false});
-  follow("install.md", "Node Feature Discovery");
-  follow("install.md", "The GPU stack");
+  follow(readme, "The GPU stack");
   start_deployment();
-  follow("install.md", "A pod with a GPU");
+  follow(readme, "A pod with a GPU");
   wait_cluster_policy("ready");
   for (const char* app : {"nfd-worker", "nvidia-container-toolkit-daemonset", "nvidia-operator-validator",
                           device_plugin, "gpu-feature-discovery", "nvidia-dcgm-exporter"})
     lab::wait_until(app, [&] { return ready_pods(app).size() == nodes.size(); });
+
+  follow(readme, "A canary rollout");
+  wait_reason(nodes[1], "AwaitingApproval");
+  EXPECT_EQ(record.restarted(), Names{nodes[0]});
+  follow(readme, "A canary rollout", 1);
+  EXPECT_EQ(record.restarted(), nodes);
 
   const auto upgrade = [&](const std::filesystem::path& chart, const std::string& setting) {
     const auto outcome = helm({"upgrade", "gpufleet", chart, "-n", lab::operator_namespace, "--reuse-values", setting});
