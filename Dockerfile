@@ -4,7 +4,7 @@ COPY scripts/setup.sh scripts/
 RUN scripts/setup.sh build && apt-get install -y -qq --no-install-recommends make ca-certificates
 COPY . .
 # Maintenance windows name time zones, and a server with no CA of its own is checked against the system's.
-RUN make && scripts/copy-program.sh /image build/gpufleet \
+RUN make && DATA_PACKAGES='ca-certificates tzdata' scripts/copy-program.sh /image build/gpufleet \
     && cp -RL --parents /etc/ssl/certs/ca-certificates.crt /etc/os-release /usr/share/common-licenses /image \
     && cp -R --parents /usr/share/zoneinfo /image && rm -rf /image/usr/share/zoneinfo/right \
     && install -D -m 644 LICENSE /image/usr/share/doc/gpufleet/copyright

@@ -27,16 +27,17 @@ std::size_t hash_of_labels(const std::vector<rules::Labels::Entry>& entries) {
 }  // namespace
 
 std::shared_ptr<const rules::Labels> share_labels(std::vector<rules::Labels::Entry> entries,
-                                                  std::shared_ptr<const rules::Labels> base) {
+                                                  const std::shared_ptr<const rules::Labels>& base) {
   if (entries.empty()) return base;
   const std::size_t hash = hash_of_labels(entries) ^ std::hash<const rules::Labels*>()(base.get());
-  rules::Labels labels(std::move(entries), std::move(base));
   const auto& pool = label_pool();
   // Declared before the lock: letting go of the last reference to a set takes the lock.
   std::shared_ptr<const rules::Labels> shared;
   const std::lock_guard lock(pool->mutex);
   auto& slot = pool->by_hash[hash];
   shared = slot.lock();
+  if (shared && shared->is_made_of(entries, base.get())) return shared;
+  rules::Labels labels(std::move(entries), base);
   if (shared) return *shared == labels ? shared : std::make_shared<const rules::Labels>(std::move(labels));
   shared.reset(new rules::Labels(std::move(labels)), [owner = pool, hash](const rules::Labels* unused) {
     delete unused;

@@ -29,7 +29,7 @@ Json review_of(const Json& role) {
 
 void apply_chart_rbac(Lab& lab, const LabOptions& options) {
   const Outcome rendered = lab.run_as_admin(
-      {"helm", "template", "gpufleet", source_dir() / "deploy/helm/gpufleet", "-n", operator_namespace,
+      {"helm", "template", "gpufleet", chart_dir(), "-n", operator_namespace,
        fmt::format("--set=operands.enabled={},controller.annotatePods={}", options.operands, options.annotate_pods)});
   if (rendered.exit_code != 0) throw Failure("helm template failed: " + rendered.err);
   const auto documents = kube::parse_documents(rendered.out, "helm template");

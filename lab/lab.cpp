@@ -42,12 +42,22 @@ std::filesystem::path source_dir() {
   return gpufleet_source_dir;
 }
 
+std::filesystem::path chart_dir() {
+  return source_dir() / "deploy/helm/gpufleet";
+}
+
+Json first_document_of(const std::filesystem::path& file) {
+  const auto documents = kube::read_documents(file);
+  if (!documents) throw Failure(documents.error().message());
+  return documents->at(0).value;
+}
+
 std::string gpufleet_program() {
   return setting("GPUFLEET_PROGRAM", std::filesystem::read_symlink("/proc/self/exe").parent_path() / "gpufleet");
 }
 
 std::filesystem::path default_crds() {
-  return setting("GPUFLEET_CRDS", source_dir() / "deploy/helm/gpufleet/crds");
+  return setting("GPUFLEET_CRDS", chart_dir() / "crds");
 }
 
 Lab::Lab(LabOptions options)

@@ -11,6 +11,9 @@ namespace gpufleet::lab {
 
 /// The checkout that this program was built from.
 std::filesystem::path source_dir();
+std::filesystem::path chart_dir();
+/// Of a YAML or JSON file.
+Json first_document_of(const std::filesystem::path& file);
 /// GPUFLEET_PROGRAM from the environment, or the gpufleet beside this program.
 std::string gpufleet_program();
 /// GPUFLEET_CRDS from the environment, or the chart's.

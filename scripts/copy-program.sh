@@ -1,6 +1,7 @@
 #!/bin/bash
 # copy-program.sh ROOT PROGRAM...: copies programs into ROOT/usr/bin, with the shared libraries that they load.
-# Each library's Debian package leaves its licence there, and its version where image scanners look for it.
+# Each library's Debian package leaves its licence there, and its version where image scanners look for it. So does
+# each of DATA_PACKAGES, whose files the caller copies.
 set -euo pipefail
 root=$1
 shift
@@ -20,3 +21,4 @@ ldd "$@" | sed -nE 's|.*[[:space:]](/[^ ]+) \(0x.*|\1|p' | sort -u | while read 
   owner=$(dpkg-query --search "*${file#/usr}")
   record_package "${owner%%: *}"
 done
+for package in ${DATA_PACKAGES:-}; do record_package "$package"; done

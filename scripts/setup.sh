@@ -96,7 +96,7 @@ for group; do
     fuzz) install_packages clang libclang-rt-dev ;;
     package) install_packages dpkg-dev file ;;
     node)
-      install_packages buildah busybox-static e2fsprogs kmod libelf1 mmdebstrap procps qemu-system-x86 socat systemd
+      install_packages buildah e2fsprogs kmod libelf1 mmdebstrap procps qemu-system-x86 socat systemd
       scripts/fetch-kubernetes.sh "$tools" kubelet
       ;;
     caf-source) fetch_caf_source ;;

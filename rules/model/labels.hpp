@@ -29,11 +29,16 @@ class Labels {
   bool contains_all(const StringMap& wanted) const;
   std::vector<Entry> entries() const;  // sorted by key
   bool operator==(const Labels& other) const;
+  /// Whether the constructor would make this of those arguments. False if the entries are not in key order.
+  bool is_made_of(const std::vector<Entry>& entries, const Labels* shared) const;
 
  private:
+  std::size_t own_size() const { return bounds_.size() / 2; }
+  std::size_t size() const { return own_size() + (shared_ ? shared_->size() : 0); }
   Entry entry(std::size_t index) const;
+  bool is_within(const Labels& other) const;
 
-  std::vector<char> text_;             // key, value, key, value, ... in key order
+  std::vector<char> text_;             // a tag for each key, and then key, value, key, value, ... in key order
   std::vector<std::uint32_t> bounds_;  // where each key and value starts, then the end
   std::shared_ptr<const Labels> shared_;
 };

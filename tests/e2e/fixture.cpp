@@ -19,10 +19,6 @@ bool ended_by_a_crash(lab::Controller& controller) {
 
 }  // namespace
 
-std::filesystem::path chart_dir() {
-  return lab::source_dir() / "deploy/helm/gpufleet";
-}
-
 void Fixture::admit_any_driver() {
   api.call({.method = "PATCH",
             .path = kinds::crds.path({}, "nvidiadrivers.nvidia.com"),

@@ -22,14 +22,13 @@
 
 namespace gpufleet::e2e {
 
+using lab::chart_dir;
 using lab::Names;
 using lab::NameSet;
 namespace kinds = lab::kinds;
 
 inline constexpr const char* controller_account = "gpufleet";
 inline constexpr const char* controller_user = "system:serviceaccount:gpu-operator:gpufleet";
-
-std::filesystem::path chart_dir();
 
 /// A Lab whose controllers run as the Helm chart's ServiceAccount. The test fails if that account was refused
 /// anything, or if a controller crashed or logged an internal error. For other options, derive from it and pass them

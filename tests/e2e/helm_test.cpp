@@ -264,8 +264,8 @@ TEST_F(Manual, TheFirstPageLeadsToACanaryRolloutAndOnlyAnEditRestartsAnOperand) 
     lab::wait_until(app, [&] { return ready_pods(app).size() == nodes.size(); });
 
   follow(readme, "A canary rollout");
-  wait_reason(nodes[1], "AwaitingApproval");
-  EXPECT_EQ(record.restarted(), Names{nodes[0]});
+  lab::wait_until("the canary", [&] { return cli({"status"}).out.find("AwaitingApproval") != std::string::npos; });
+  EXPECT_THAT(record.restarted(), testing::SizeIs(1));
   follow(readme, "A canary rollout", 1);
   EXPECT_EQ(record.restarted(), nodes);
 

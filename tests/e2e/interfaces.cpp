@@ -5,20 +5,12 @@
 #include <regex>
 #include <sstream>
 
-#include "kube/yaml/documents.hpp"
-
 namespace gpufleet::e2e {
 namespace {
 
 /// The first group of each match.
 lab::Names matches_in(const std::string& text, const std::regex& pattern) {
   return {std::sregex_token_iterator(text.begin(), text.end(), pattern, 1), std::sregex_token_iterator()};
-}
-
-Json first_document_of(const std::filesystem::path& file) {
-  const auto documents = kube::read_documents(file);
-  if (!documents) throw lab::Failure(documents.error().message());
-  return documents->at(0).value;
 }
 
 using Visitor = std::function<void(const std::string& path, const Json& value)>;
@@ -44,7 +36,23 @@ void visit_schema(const Json& root, const Json& schema, const std::string& path,
   }
 }
 
+/// `usage` is such as "-o,--output TEXT:{json,text}=text".
+void add_flag(const std::string& command, const std::string& usage, lab::NameSet& lines) {
+  for (const std::string& name : matches_in(usage.substr(0, usage.find(' ')), std::regex("([^,]+)"))) {
+    const auto flag = fmt::format("flag {} {}", command, name);
+    lines.insert(flag);
+    for (const std::string& choice : matches_in(usage, std::regex(R"([{,]([^{,}]+)(?=[^{]*\}))"))) {
+      lines.insert(fmt::format("{} may be {}", flag, choice));
+    }
+    // A default image may get newer.
+    for (const std::string& value : matches_in(usage, std::regex("=([^/]+)$"))) {
+      lines.insert(fmt::format("{} defaults to {}", flag, value));
+    }
+  }
+}
+
 void add_fields_of_crd(const Json& crd, lab::NameSet& lines) {
+  for (const std::string& name : texts_at(crd, {"spec", "names", "shortNames"})) lines.insert("short-name " + name);
   for (const Json& version : at(crd, {"spec", "versions"})) {
     const auto kind = fmt::format("{}/{}", text_at(crd, {"spec", "names", "plural"}), text_at(version, {"name"}));
     visit_schema({}, at(version, {"schema", "openAPIV3Schema"}), "", [&](const std::string& path, const Json& schema) {
@@ -66,10 +74,8 @@ lab::NameSet flags_of(const std::string& program) {
   lab::NameSet lines;
   for (const std::string& command : commands) {
     const std::string text = command.empty() ? help : lab::run({program, command, "--help"}).out;
-    for (const std::string& names : matches_in(text, std::regex("\n  (-[-a-z,]+)"))) {
-      for (const std::string& name : matches_in(names, std::regex("([^,]+)"))) {
-        lines.insert(fmt::format("flag {} {}", command.empty() ? "gpufleet" : command, name));
-      }
+    for (const std::string& usage : matches_in(text, std::regex("\n  (-[-a-z,]+( [^ \n]+)?)"))) {
+      add_flag(command.empty() ? "gpufleet" : command, usage, lines);
     }
   }
   return lines;
@@ -80,11 +86,11 @@ lab::NameSet values_and_fields_of(const std::filesystem::path& chart) {
   const Visitor add_value = [&](const std::string& path, const Json&) {
     if (!path.empty()) lines.insert("value " + path);
   };
-  visit_values(first_document_of(chart / "values.yaml"), "", add_value);
+  visit_values(lab::first_document_of(chart / "values.yaml"), "", add_value);
   const Json schema = Json::parse(lab::read_file(chart / "values.schema.json"));
   visit_schema(schema, schema, "", add_value);
   for (const auto& file : std::filesystem::directory_iterator(chart / "crds")) {
-    add_fields_of_crd(first_document_of(file), lines);
+    add_fields_of_crd(lab::first_document_of(file), lines);
   }
   return lines;
 }

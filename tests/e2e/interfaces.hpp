@@ -6,7 +6,7 @@
 
 namespace gpufleet::e2e {
 
-/// "flag COMMAND --NAME", from the help of every subcommand.
+/// "flag COMMAND --NAME", with its default and its choices, from the help of every subcommand.
 lab::NameSet flags_of(const std::string& program);
 /// "value PATH", and "field PLURAL/VERSION PATH TYPE" with a further line for each default and allowed value.
 lab::NameSet values_and_fields_of(const std::filesystem::path& chart);

@@ -1,4 +1,4 @@
-// What earlier releases promised. Each has a folder in releases/, which its own program wrote with the last test here.
+// What earlier releases promised. Each has a folder in releases/, which its own program wrote with the last tests here.
 
 #include <fstream>
 #include <sstream>
@@ -36,22 +36,34 @@ Names lines_of(const std::filesystem::path& file) {
 class StoppedRollouts : public RolloutFixture {
  protected:
   const Names all_nodes{"main-0000", "main-0001", "main-0002", "side-0000", "side-0001", "side-0002"};
+  const Names policy_nodes{"gpu-0000", "gpu-0001"};  // of the other recording, in ClusterPolicy mode
   NameSet interfaces;
 
+  void note_output(lab::Arguments command, const std::vector<Json>& input = {}) {
+    command.insert(command.end(), {"-o", "json"});
+    const lab::Outcome outcome = cli(command, to_text({{"apiVersion", "v1"}, {"kind", "List"}, {"items", input}}));
+    ASSERT_NE(outcome.out, "") << outcome.err;
+    Json output = Json::parse(outcome.out);
+    if (command.front() == "render") output["items"].clear();  // Kubernetes defines these
+    interfaces.merge(json_fields_of(command.front(), output));
+  }
+
   void note_outputs() {
-    const std::string edit = to_text(lab::make_default_driver("main", {{"version", "590.1.0"}}));
-    for (lab::Arguments command : std::vector<lab::Arguments>{
-             {"status"}, {"explain", "main-0001"}, {"explain", "side-0001"}, {"plan", "-f", "-"}}) {
-      command.insert(command.end(), {"-o", "json"});
-      interfaces.merge(json_fields_of(command.front(), Json::parse(cli(command, edit).out)));
-    }
+    note_output({"status"});
+    for (const char* node : {"main-0001", "side-0001", "side-0002"}) note_output({"explain", node});
+    const Json edit = lab::make_default_driver("main", {{"version", "590.1.0"}});
+    note_output({"render", "-f", "-"}, {edit});
+    note_output({"plan", "-f", "-"}, {edit});
+    const Json cannot_run{{"nodeSelector", {{"pool", "side"}}}, {"certConfig", {{"name", "missing"}}}};
+    note_output({"plan", "-f", "-"}, {lab::make_driver("side", cannot_run)});
     interfaces.merge(metrics_of(controller().metrics()));
   }
 
-  /// Lets both rollouts end, and then fails a node and makes a conflict, so that those are reported too.
+  /// Lets both rollouts end, and then fails a node and makes a conflict and other trouble, so that those are reported
+  /// too.
   void finish(const std::filesystem::path& chart) {
     note_outputs();
-    ASSERT_EQ(cli({"approve", "fleet"}).exit_code, 0);
+    note_output({"approve", "fleet"});
     api.remove(kinds::pods, "training", lab::jobs_namespace);
     wait_settled(all_nodes, lab::new_version);
     wait_quiet();
@@ -62,9 +74,14 @@ class StoppedRollouts : public RolloutFixture {
     edit_driver("side", {{"version", lab::crashing_version}});
     wait_state("side-0000", "upgrade-failed");
     api.create(lab::make_driver("rival", {{"nodeSelector", {{"pool", "side"}}}}));
+    api.create(lab::make_rollout_policy("misspelt", {{"drivers", {"mian"}}}));
+    add_workload("serving", "main-0001", {.labels = {{"app", "serving"}}});
+    api.create(lab::make_disruption_budget("serving", {{"app", "serving"}}, 1));
     wait_driver("rival", "notReady");
     wait_quiet();
     note_outputs();
+    for (const char* command : {"pause", "resume"}) note_output({command, "fleet"});
+    note_output({"retry", "side-0000"});
     interfaces.merge(flags_of(lab::gpufleet_program()));
     interfaces.merge(values_and_fields_of(chart));
   }
@@ -108,12 +125,37 @@ TEST_P(Release, ItsRolloutsGoOnWithNoExtraRestartAndItsInterfacesRemain) {
   EXPECT_THAT(gone, IsEmpty()) << fmt::format("{}", fmt::join(gone, "\n"));
 }
 
+TEST_P(Release, TheDriverOfItsClusterPolicyRestartsOnlyForAnEdit) {
+  restore(releases_dir() / GetParam() / "stored-cluster-policy.jsonl");
+  wait_settled(policy_nodes, lab::old_version);
+  forget();
+  start_controller();
+  wait_settled(add_nodes("late", 1), lab::old_version);
+  wait_quiet(std::chrono::seconds(3));
+  EXPECT_THAT(record.restarted(), IsEmpty());
+  EXPECT_THAT(record.cordons(), IsEmpty());
+
+  // The same digest, so the jobs stay.
+  add_workload("training", policy_nodes[0]);
+  edit_cluster_policy({{"daemonsets", {{"labels", {{"team", "ml"}}}}}});
+  lab::wait_until("each driver to restart", [&] { return record.restarted().size() == policy_nodes.size() + 1; });
+  wait_settled(policy_nodes, lab::old_version);
+  EXPECT_THAT(record.evicted(), IsEmpty());
+}
+
 INSTANTIATE_TEST_SUITE_P(Earlier, Release, testing::ValuesIn(recorded_releases()));
 
 /// docs/development.md has the command.
 class RecordRelease : public StoppedRollouts {
  protected:
   std::filesystem::path controller_kubeconfig() override { return plane.controller_kubeconfig(); }
+
+  static std::filesystem::path folder() {
+    const std::string version = lab::run({lab::gpufleet_program(), "--version"}).out;
+    auto made = releases_dir() / trim(std::string_view(version).substr(version.rfind(' ') + 1));
+    std::filesystem::create_directories(made);
+    return made;
+  }
 
   void stop_two_rollouts() {
     add_nodes("main", 3, {.labels = {{"pool", "main"}}});
@@ -165,16 +207,20 @@ class RecordRelease : public StoppedRollouts {
   }
 };
 
-TEST_F(RecordRelease, DISABLED_FromItsProgramAndChart) {
-  const auto chart = lab::default_crds().parent_path();
-  const std::string version = lab::run({lab::gpufleet_program(), "--version"}).out;
-  const auto folder = releases_dir() / trim(std::string_view(version).substr(version.rfind(' ') + 1));
-  std::filesystem::create_directories(folder);
+TEST_F(RecordRelease, DISABLED_ItsRolloutsAndInterfaces) {
   stop_two_rollouts();
-  save(folder / "stored.jsonl");
+  save(folder() / "stored.jsonl");
   forget();
-  finish(chart);
-  std::ofstream(folder / "interfaces.txt") << fmt::format("{}\n", fmt::join(interfaces, "\n"));
+  finish(lab::default_crds().parent_path());
+  std::ofstream(folder() / "interfaces.txt") << fmt::format("{}\n", fmt::join(interfaces, "\n"));
+}
+
+TEST_F(RecordRelease, DISABLED_TheDriverOfItsClusterPolicy) {
+  add_nodes("gpu", 2);
+  install({lab::make_cluster_policy({{"useNvidiaDriverCRD", false}})});
+  wait_settled(policy_nodes, lab::old_version);
+  wait_quiet(std::chrono::seconds(5));
+  save(folder() / "stored-cluster-policy.jsonl");
 }
 
 }  // namespace

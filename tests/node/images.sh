@@ -50,12 +50,15 @@ layer_image() {
 build_stand_in_images() {
   local root=$work/stand-ins/operand driver=$work/stand-ins/driver name
   rm -rf "$work/stand-ins"
+  find "$work/images" -mindepth 1 -maxdepth 1 ! -name 'gpufleet:*' -exec rm -r {} +
   scripts/copy-program.sh "$root" /usr/bin/curl /usr/bin/flock /usr/bin/pkill
-  install /bin/busybox "$root/usr/bin/"
+  install "$work/kernel/bin/busybox" "$root/usr/bin/"
   ln -s usr/bin "$root/bin"
   mkdir "$root/root"
-  for name in $(/bin/busybox --list); do [[ -e $root/usr/bin/$name ]] || ln -s busybox "$root/usr/bin/$name"; done
-  for name in common driver-manager nvidia-{driver,validator,toolkit,container-runtime} operand; do
+  for name in $("$root/usr/bin/busybox" --list); do
+    [[ -e $root/usr/bin/$name ]] || ln -s busybox "$root/usr/bin/$name"
+  done
+  for name in common driver-manager nvidia-{driver,validator,toolkit,container-runtime} operand pause; do
     install "$here/stand-ins/$name.sh" "$root/usr/bin/$name"
   done
   for name in nvidia-{device-plugin,mig-manager} gpu-feature-discovery dcgm-exporter vfio-manage job \
@@ -71,7 +74,7 @@ build_stand_in_images() {
   layer_image operand with-bash "$driver"
 
   derive_image operand operand:v1 --cmd false
-  derive_image operand pause:v1 --cmd 'sleep 2147483647'
+  derive_image operand pause:v1 --cmd pause
   for name in dcgm-exporter sandbox-device-plugin vgpu-device-manager; do derive_image operand $name:v1 --cmd $name; done
   derive_image with-bash dra-driver:v1 --cmd false
   for name in 600.{1..8} 666.1; do

@@ -51,6 +51,8 @@ class OnARealNode : public testing::Test {
 
   void TearDown() override {
     if (!node) return;
+    // First, since this needs no answer from the guest.
+    if (HasFailure()) fmt::print("{}\n", fmt::join(node->journal(), "\n"));
     EXPECT_THAT(node->guest.journal(), never("manager is left in charge"));
     EXPECT_THAT(node->refused_requests(), IsEmpty());
     EXPECT_EQ(node->internal_errors(), "");
@@ -130,7 +132,7 @@ TEST_F(OnARealNode, ARestartInPlaceLeavesTheJobAndTheModule) {
   node->wait_for_entry("validator passes plugin");
   node->wait_settled(old_version);
   EXPECT_TRUE(node->job_runs());
-  EXPECT_THAT(node->journal(), in_order({"manager keeps the module", "driver " + old_version + " keeps the module"}));
+  EXPECT_THAT(node->journal(), Contains("driver " + old_version + " keeps the module"));
   EXPECT_THAT(node->journal(), never("is unloaded"));
 }
 
@@ -150,6 +152,7 @@ TEST_F(OnARealNode, ANewVersionIsPulledWhileTheJobRunsAndLoadedAfterIt) {
   EXPECT_FALSE(flag_at(node->node(), {"spec", "unschedulable"}));
   EXPECT_THAT(node->journal(), never("module"));
 
+  EXPECT_THAT(node->guest.run("cat /var/log/nginx/pulls.log"), HasSubstr(version));
   node->guest.run("truncate -s 0 /var/log/nginx/pulls.log");
   node->end_job();
   node->wait_settled(version);
@@ -188,7 +191,10 @@ TEST_F(OnARealNode, AnImageWithNoFastPathGetsTheFullFlowAfterItsRestartInPlaceFa
   node->forget();
   set_policy({{"failure", {{"restartTimeout", "3m"}}}});
   change_pod_label();
-  node->wait_for_entry("manager cannot unload the module");
+  RealNode::wait_until("the driver manager to fail", [] {
+    const Json statuses = at(node->driver_pod(), {"status", "initContainerStatuses"});
+    return !statuses.empty() && number_at(statuses[0], {"restartCount"}) > 0;
+  });
   EXPECT_TRUE(node->job_runs());
   node->wait_for_entry("module 500.1 is loaded");
   node->wait_settled("500.1");

@@ -2,6 +2,7 @@
 # prepare.sh WORK: makes the guest's kernel and disk in WORK, with every image in a registry on that disk.
 # It runs as root in a mount namespace of its own. A step is skipped while its code and inputs are unchanged.
 set -euo pipefail
+export PATH=$PATH:/usr/sbin:/sbin LC_ALL=C
 work=$(realpath -m "$1")
 cd "$(dirname "$0")/../.."
 here=tests/node
@@ -13,7 +14,7 @@ exec 3>&2
 # step FUNCTION INPUT...   an input is a file, a folder, or the mark $work/STEP.done of an earlier step
 step() {
   local mark=$work/$1.done key started=$SECONDS
-  key=$({ declare -f "$1" && find /dev/null "${@:2}" -type f -print0 | sort -z | xargs -0r sha256sum; } | sha256sum)
+  key=$({ declare -f "$1" bootstrap && find /dev/null "${@:2}" -type f -print0 | sort -z | xargs -0r sha256sum; } | sha256sum)
   [[ -f $mark && $(<"$mark") == "$key" ]] && return
   echo "node-test: ${1//_/ } (log: $work/$1.log)"
   rm -f "$mark"
@@ -25,13 +26,14 @@ step() {
   echo "node-test: that took $((SECONDS - started)) s"
 }
 
-# bootstrap FOLDER [OPTION...]   a minimal Debian 12 from the archive that this machine's apt uses
+# bootstrap FOLDER [OPTION...]   a minimal Debian 12 from the archive of this machine's apt, or else from Debian's own
 bootstrap() {
   local archive
   # shellcheck disable=SC2016 # apt expands it
-  archive=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Codename: bookworm' | sort -u | head -n 1)
+  archive=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Codename: bookworm' |
+    sed -n '/^http/p' | sort -u | head -n 1)
   rm -rf --one-file-system "$1"
-  mmdebstrap --variant=minbase "${@:2}" bookworm "$1" "$archive"
+  mmdebstrap --variant=minbase "${@:2}" bookworm "$1" ${archive:+"$archive"}
 }
 
 install_guest_system() {
@@ -39,15 +41,16 @@ install_guest_system() {
     --include=containerd,runc,containernetworking-plugins,nginx-light,qemu-guest-agent
 }
 
-# Unpacked, not installed: it needs no initrd, and this machine's /boot stays as it is.
-unpack_kernel() {
+# Unpacked, not installed, so that this machine's /boot stays as it is. The kernel needs no initrd.
+unpack_kernel_and_busybox() {
   local image release
+  apt-get update -qq || true # a list that is out of date shows in the download
   image=$(apt-cache depends linux-image-cloud-amd64 | sed -n 's/.*Depends: //p')
   release=${image#linux-image-}
   rm -rf "$work/kernel"
   mkdir "$work/kernel"
   (cd "$work/kernel" && apt-get download -o APT::Sandbox::User=root "$image" "linux-headers-$release" \
-    "linux-headers-${release%-cloud-amd64}-common" linux-kbuild-6.1)
+    "linux-headers-${release%-cloud-amd64}-common" linux-kbuild-6.1 busybox-static)
   for package in "$work"/kernel/*.deb; do dpkg-deb --extract "$package" "$work/kernel"; done
   install -m 644 "$work/kernel/boot/vmlinuz-$release" "$work/vmlinuz"
   depmod --basedir "$work/kernel" "$release"
@@ -56,14 +59,17 @@ unpack_kernel() {
 build_modules() {
   rm -rf "$work/module"
   cp -r $here/module "$work/module"
-  # The headers refer to each other by their installed paths.
-  sed -i "s| /usr/src/| $work/kernel/usr/src/|" "$work"/kernel/usr/src/*-cloud-amd64/Makefile
-  make -C "$work"/kernel/usr/src/*-cloud-amd64 M="$work/module" CONFIG_DEBUG_INFO_BTF_MODULES= modules
+  # The kernel's build takes no space in a path, and its headers refer to each other by their installed paths.
+  mount --bind "$work" /mnt
+  sed -i 's| /usr/src/| /mnt/kernel/usr/src/|' /mnt/kernel/usr/src/*-cloud-amd64/Makefile
+  make -C /mnt/kernel/usr/src/*-cloud-amd64 M=/mnt/module CONFIG_DEBUG_INFO_BTF_MODULES= modules
+  umount /mnt
 }
 
 write_disk() {
-  local root=$work/guest
-  rm -rf "$root/srv/registry" "$root/usr/lib/modules" "$work/disk"
+  local root=$work/root
+  rm -rf "$root" "$work/disk"
+  cp -a "$work/guest" "$root"
   cp -r $here/guest/. "$root"
   cp -al "$work/kernel/lib/modules" "$root/usr/lib/modules"
   install "$(command -v kubelet)" "$root/usr/local/bin/"
@@ -75,12 +81,12 @@ write_disk() {
 }
 
 step install_guest_system
-step unpack_kernel
-step build_modules $here/module "$work/unpack_kernel.done"
+step unpack_kernel_and_busybox
+step build_modules $here/module "$work/unpack_kernel_and_busybox.done"
 step make_base_image
-step build_gpufleet_image Dockerfile Makefile CMakeLists.txt cmake scripts/{setup,copy-program}.sh \
+step build_gpufleet_image Dockerfile .dockerignore LICENSE Makefile CMakeLists.txt cmake scripts/{setup,copy-program}.sh \
   base kube rules metrics informers actors reports cli "$work/make_base_image.done"
-step build_stand_in_images $here/stand-ins $here/images.sh "$work/build_modules.done"
+step build_stand_in_images $here/stand-ins $here/images.sh scripts/copy-program.sh "$work/build_modules.done"
 step write_disk $here/guest "$(realpath "$(command -v kubelet)")" ${MANAGER_IMAGE_ARCHIVE:+"$MANAGER_IMAGE_ARCHIVE"} \
   "$work"/{install_guest_system,build_gpufleet_image,build_stand_in_images}.done
-echo "node-test: gpufleet's image has $(du -cb "$work"/images/gpufleet:*/* | awk 'END { print int($1 / 1e6 + 0.5) }') MB"
+echo "node-test: gpufleet's image is $(du -cb "$work"/images/gpufleet:*/* | awk 'END { print int($1 / 1e6 + 0.5) }') MB"

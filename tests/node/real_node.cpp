@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
-#include "kube/yaml/documents.hpp"
 #include "lab/lab.hpp"
 
 namespace gpufleet::node {
@@ -32,8 +31,7 @@ bool has_true_condition(const Json& object, std::string_view type) {
 
 RealNode::RealNode(const std::filesystem::path& prepared)
     : plane(plane_options()), api(plane.admin_kubeconfig()), guest(prepared, plane.port()), values_(Json::object()) {
-  const auto chart = lab::source_dir() / "deploy/helm/gpufleet";
-  run({"kubectl", "apply", "--server-side", "-f", chart / "crds"});
+  run({"kubectl", "apply", "--server-side", "-f", lab::chart_dir() / "crds"});
   plane.start_controller_manager();
   run({"kubectl", "create", "namespace", lab::operator_namespace});
   run({"kubectl", "create", "namespace", lab::jobs_namespace});
@@ -61,10 +59,7 @@ void RealNode::register_node() {
 }
 
 void RealNode::install() {
-  const auto file = lab::source_dir() / "tests/node/values.yaml";
-  const auto documents = kube::parse_documents(lab::read_file(file), file);
-  if (!documents) throw lab::Failure(documents.error().message());
-  upgrade_release(documents->at(0).value);
+  upgrade_release(lab::first_document_of(lab::source_dir() / "tests/node/values.yaml"));
   // The stand-in for the device plugin does not speak to the kubelet.
   wait_for_entry("nvidia-device-plugin starts");
   api.patch_status(kinds::nodes, node_name, {{"capacity", {{"nvidia.com/gpu", "1"}}}});
@@ -80,8 +75,8 @@ std::string RealNode::run(const lab::Arguments& argv, const std::string& input) 
 
 void RealNode::upgrade_release(const Json& changes) {
   values_.merge_patch(changes);
-  run({"helm", "upgrade", "--install", "gpufleet", lab::source_dir() / "deploy/helm/gpufleet", "--skip-crds", "-n",
-       lab::operator_namespace, "-f", "-"},
+  run({"helm", "upgrade", "--install", "gpufleet", lab::chart_dir(), "--skip-crds", "-n", lab::operator_namespace, "-f",
+       "-"},
       to_text(values_));
 }
 
@@ -182,7 +177,7 @@ std::vector<std::string> RealNode::refused_requests() const {
 }
 
 std::string RealNode::describe() {
-  return fmt::format("{}\n{}{}{}{}", fmt::join(journal(), "\n"), run({lab::gpufleet_program(), "explain", node_name}),
+  return fmt::format("{}{}{}{}", run({lab::gpufleet_program(), "explain", node_name}),
                      run({"kubectl", "get", "pods", "-A"}), run({"kubectl", "events", "-A", "--types=Warning"}),
                      guest.run("tail -n 15 /var/log/pods/*/*/*.log; journalctl -n 15 -u kubelet"));
 }

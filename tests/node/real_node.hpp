@@ -55,7 +55,7 @@ class RealNode {
   std::string internal_errors();
   /// "USER VERB URI" of each request that a pod's account was refused.
   std::vector<std::string> refused_requests() const;
-  /// The journal, the pods, their Events and the end of their logs, for a failure's message.
+  /// The node, the pods, their Events and the end of their logs, for a failure's message.
   std::string describe();
 
  private:

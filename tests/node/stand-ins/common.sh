@@ -43,14 +43,6 @@ has_wanted_module() {
     [ "$(cat /run/nvidia/nvidia-driver.state)" = "$DRIVER_CONFIG_DIGEST" ]
 }
 
-unload_modules() {
-  is_loaded nvidia || return 0
-  [ "$(cat /sys/module/nvidia/refcnt)" = 0 ] || return
-  for module in nvidia_peermem nvidia_fs gdrdrv nvidia; do
-    if is_loaded $module; then rmmod $module || return; fi
-  done
-}
-
 unmount_driver_root() {
   while grep -q ' /run/nvidia/driver ' /proc/mounts; do umount -l /run/nvidia/driver || return; done
 }

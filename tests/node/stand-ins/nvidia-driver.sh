@@ -3,6 +3,14 @@
 # shellcheck source=common.sh
 . /usr/bin/common
 
+unload_modules() {
+  is_loaded nvidia || return 0
+  [ "$(cat /sys/module/nvidia/refcnt)" = 0 ] || return
+  for module in nvidia_peermem nvidia_fs gdrdrv nvidia; do
+    if is_loaded $module; then rmmod $module || return; fi
+  done
+}
+
 shut_down() {
   unload_modules && unmount_driver_root && rm -f /run/nvidia/nvidia-driver.pid
 }
