@@ -328,6 +328,7 @@ Nodes::Assigned Nodes::assign(const RoutingInputs& inputs, const DriverViews& dr
   Assigned assigned{.gone = std::exchange(gone_, {})};
   if (validators_changed_) revisit_all();
   const bool is_batched = due_.size() > batching.batch;
+  if (!is_batched) assigned.changed.reserve(due_.size());
   for_each_due([&](const std::string& name, Entry& entry) {
     // A node that was reported once is reported for good, so that whoever removes its labels sees them gone.
     const bool has_condition =
