@@ -69,7 +69,7 @@ build_stand_in_images() {
 
   scripts/copy-program.sh "$driver" /bin/bash
   install -D -t "$driver/drivers" "$work"/module/*.ko
-  install $here/stand-ins/nvidia-smi.sh "$driver/drivers/nvidia-smi"
+  install "$here/stand-ins/nvidia-smi.sh" "$driver/drivers/nvidia-smi"
   for name in gds gdrcopy; do ln -s nvidia-driver "$driver/usr/bin/nvidia-$name-driver"; done
   layer_image operand with-bash "$driver"
 

@@ -14,10 +14,10 @@ die() {
   exit 1
 }
 
-# until_stopped [COMMAND]   waits for SIGTERM, and exits if COMMAND then succeeds
+# until_stopped COMMAND   waits for SIGTERM, and exits if COMMAND then succeeds
 until_stopped() {
   # shellcheck disable=SC2064 # the command is known now
-  trap "${1:-true} && exit 0" TERM
+  trap "$1 && exit 0" TERM
   while :; do
     sleep 86400 &
     wait $! || true

@@ -45,7 +45,7 @@ install_driver() {
 load_addition() {
   is_loaded "$1" || insmod "/drivers/$1.ko"
   say "sidecar loads $1"
-  until_stopped
+  until_stopped true
 }
 
 case "${0##*/} $1" in

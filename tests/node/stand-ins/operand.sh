@@ -23,4 +23,4 @@ case $name in
   *-kubelet-plugin | sandbox-device-plugin | vgpu-device-manager) ;;
   *) exec 3</dev/nvidia0 ;;
 esac
-until_stopped
+until_stopped true

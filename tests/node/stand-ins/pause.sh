@@ -3,4 +3,4 @@
 # shellcheck source=common.sh
 . /usr/bin/common
 
-until_stopped
+until_stopped true
