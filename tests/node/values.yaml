@@ -8,6 +8,7 @@ driver:
   nvidiaDriverCRD: {enabled: true}
   repository: &registry localhost:5000
   version: "600.1"
+  kernelModuleType: open # as GPUDirect Storage demands
   manager: &manager {repository: *registry, image: manager, version: v1}
   startupProbe: {initialDelaySeconds: 5, periodSeconds: 3, failureThreshold: 40}
   upgradePolicy:
