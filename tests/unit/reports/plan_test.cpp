@@ -45,9 +45,9 @@ TEST_F(Plan, NotesAPolicyThatCannotWork) {
               ElementsAre(HasSubstr("stage 2 upgrades no node")));
   EXPECT_THAT(notes_on(R"({"topology": {"key": "pool"}, "stages": [{"nodes": 2}], "failure": {"maxFailedNodes": 2}})"),
               IsEmpty());
+  EXPECT_THAT(notes_on(R"({"deadline": "1h", "stages": [{"nodes": 100, "soak": "2h"}]})"), IsEmpty());
   EXPECT_THAT(notes_on(R"({"deadline": "1h", "stages": [{"nodes": 2, "soak": "2h"}], "workloads": {"notice": "1h"}})"),
               ElementsAre(HasSubstr("its soaks take 2h"), HasSubstr("a notice takes 1h")));
-  EXPECT_THAT(notes_on(R"({"deadline": "1h", "stages": [{"nodes": 100, "soak": "2h"}]})"), IsEmpty());
 }
 
 TEST_F(Plan, ANodeThatHasLostItsDriverUnderAJobIsClearedBeforeItGetsAnother) {
