@@ -239,7 +239,13 @@ TEST_F(OnARealNode, TheSidecarsLoadTheirModulesBeforeThePluginOffersThem) {
 
 TEST_F(OnARealNode, TheOperandsOfVirtualMachinesWaitForTheirValidator) {
   const std::string workload = "nvidia.com/gpu.workload.config";
-  node->upgrade_release({{"sandboxWorkloads", {{"enabled", true}}}, {"vgpuManager", {{"enabled", true}}}});
+  node->upgrade_release({{"sandboxWorkloads", {{"enabled", true}}}});
+  node->api.create(lab::make_driver(
+      "vgpu-host", {{"driverType", "vgpu-host-manager"},
+                    {"nodeSelector", {{workload, "vm-vgpu"}}},
+                    {"repository", "localhost:5000"},
+                    {"version", first_version},
+                    {"manager", {{"repository", "localhost:5000"}, {"image", "manager"}, {"version", "v1"}}}}));
   node->label({{workload, "vm-passthrough"}});
   node->wait_for_entry("sandbox-device-plugin starts");
   node->wait_for_entry("vfio-manage starts bind --all");
@@ -258,7 +264,7 @@ TEST_F(OnARealNode, TheOperandsOfVirtualMachinesWaitForTheirValidator) {
               in_order({"module 600.1 is loaded", "validator passes vgpu-manager", "vgpu-device-manager starts"}));
   EXPECT_THAT(node->journal(), in_order({"validator passes vgpu-devices", "sandbox-device-plugin starts"}));
 
-  node->upgrade_release({{"sandboxWorkloads", {{"enabled", false}}}, {"vgpuManager", {{"enabled", false}}}});
+  node->upgrade_release({{"sandboxWorkloads", {{"enabled", false}}}});
   node->label({{workload, nullptr}});
   node->wait_for_entry("validator passes plugin");
   node->wait_settled(first_version);

@@ -23,7 +23,6 @@ gfd: *operand
 migManager: *operand
 dcgmExporter: {<<: *operand, image: dcgm-exporter, serviceMonitor: {enabled: false}}
 
-vgpuManager: {<<: *sidecar, driverManager: *manager}
 vfioManager: {<<: *operand, driverManager: *manager}
 vgpuDeviceManager: {<<: *operand, image: vgpu-device-manager}
 sandboxDevicePlugin: {<<: *operand, image: sandbox-device-plugin}
