@@ -12,12 +12,13 @@ include_directories(${root})
 link_libraries(fmt::fmt simdjson::simdjson yaml-cpp CURL::libcurl OpenSSL::Crypto ${CCTZ})
 
 set(parsers
-    base/check base/file base/json base/text base/time
+    base/check base/file base/fingerprint base/json base/text base/time
     rules/model/labels rules/model/node rules/model/selector rules/model/upgrade_record
+    rules/model/evictions rules/model/gpu_ready rules/model/job rules/model/taint
     informers/collection informers/decode informers/decode_pods informers/framing informers/json_view
     informers/shared_labels
     kube/api/paths kube/auth/kubeconfig kube/http/escape kube/http/server_url
-    kube/yaml/documents kube/yaml/yaml_scalar kube/yaml/yaml_writer)
+    kube/yaml/documents kube/yaml/json_events kube/yaml/yaml_scalar kube/yaml/yaml_writer)
 list(TRANSFORM parsers REPLACE "(.+)" "${root}/\\1.cpp")
 # kube/auth/credentials.cpp is left out on purpose: no input can make a fuzzer read a file or run a plugin.
 add_library(parsers STATIC ${parsers})
