@@ -1,13 +1,13 @@
 #include "kube/auth/kubeconfig.hpp"
 
 #include <fmt/format.h>
-#include <openssl/evp.h>
 
 #include <algorithm>
 #include <ctime>
 
 #include "base/check.hpp"
 #include "base/text.hpp"
+#include "kube/auth/base64.hpp"
 #include "kube/auth/credentials.hpp"
 #include "kube/http/escape.hpp"
 #include "kube/http/server_url.hpp"
@@ -19,16 +19,6 @@ namespace {
 struct KubeconfigError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
-
-std::optional<std::string> from_base64(std::string text) {
-  std::erase_if(text, [](char byte) { return byte == ' ' || byte == '\n' || byte == '\r'; });
-  std::string bytes(text.size(), '\0');
-  const int size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
-                                   reinterpret_cast<const unsigned char*>(text.data()), static_cast<int>(text.size()));
-  if (size < 3) return std::nullopt;
-  bytes.resize(size - static_cast<int>(text.ends_with("=")) - static_cast<int>(text.ends_with("==")));
-  return bytes;
-}
 
 /// A part of a kubeconfig that knows where it was written. Its errors never quote a value, which may be a secret.
 struct Section {

@@ -17,7 +17,7 @@ set(parsers
     rules/model/evictions rules/model/gpu_ready rules/model/job rules/model/taint
     informers/collection informers/decode informers/decode_pods informers/framing informers/json_view
     informers/shared_labels
-    kube/api/paths kube/auth/kubeconfig kube/http/escape kube/http/server_url
+    kube/api/paths kube/auth/base64 kube/auth/kubeconfig kube/http/escape kube/http/server_url
     kube/yaml/documents kube/yaml/json_events kube/yaml/yaml_scalar kube/yaml/yaml_writer)
 list(TRANSFORM parsers REPLACE "(.+)" "${root}/\\1.cpp")
 # kube/auth/credentials.cpp is left out on purpose: no input can make a fuzzer read a file or run a plugin.

@@ -1,7 +1,6 @@
 #include "tests/node/guest.hpp"
 
 #include <fmt/format.h>
-#include <openssl/evp.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -9,6 +8,7 @@
 #include <sstream>
 
 #include "base/text.hpp"
+#include "kube/auth/base64.hpp"
 #include "lab/keys.hpp"
 
 namespace gpufleet::node {
@@ -54,14 +54,6 @@ class JsonSocket {
   Descriptor socket_;
   std::string unread_;
 };
-
-std::string from_base64(const std::string& text) {
-  std::string bytes(text.size(), '\0');
-  const int size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
-                                   reinterpret_cast<const unsigned char*>(text.data()), static_cast<int>(text.size()));
-  bytes.resize(size - std::count(text.begin(), text.end(), '='));
-  return bytes;
-}
 
 lab::Launch qemu_launch(const std::filesystem::path& prepared, const std::filesystem::path& dir, int port) {
   lab::Launch launch{.argv = {"qemu-system-x86_64", "-nodefaults"}, .output = dir / "qemu.log", .working_dir = dir};
@@ -116,10 +108,11 @@ std::string Guest::run_program(const lab::Arguments& argv) {
     std::this_thread::sleep_for(std::chrono::milliseconds(200));
     ended = agent.call("guest-exec-status", started);
   }
+  const auto output = [&](const char* stream) { return kube::from_base64(text_at(ended, {stream})).value_or(""); };
   if (number_at(ended, {"exitcode"}, -1) != 0) {
-    throw lab::Failure(fmt::format("`{}` failed: {}", argv.at(2), from_base64(text_at(ended, {"err-data"}))));
+    throw lab::Failure(fmt::format("`{}` failed: {}", argv.at(2), output("err-data")));
   }
-  return from_base64(text_at(ended, {"out-data"}));
+  return output("out-data");
 }
 
 std::string Guest::run(const std::string& command) {
