@@ -37,9 +37,8 @@ std::shared_ptr<const rules::Labels> share_labels(std::vector<rules::Labels::Ent
   auto& slot = pool->by_hash[hash];
   shared = slot.lock();
   if (shared && shared->is_made_of(entries, base.get())) return shared;
-  rules::Labels labels(std::move(entries), base);
-  if (shared) return *shared == labels ? shared : std::make_shared<const rules::Labels>(std::move(labels));
-  shared.reset(new rules::Labels(std::move(labels)), [owner = pool, hash](const rules::Labels* unused) {
+  if (shared) return std::make_shared<const rules::Labels>(std::move(entries), base);
+  shared.reset(new rules::Labels(std::move(entries), base), [owner = pool, hash](const rules::Labels* unused) {
     delete unused;
     const std::lock_guard erasing(owner->mutex);
     const auto found = owner->by_hash.find(hash);

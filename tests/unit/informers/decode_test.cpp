@@ -97,6 +97,13 @@ TEST(Decode, NodesShareTheirGpuLabelsAndAnnotationsOnlyWhereTheyAgree) {
   EXPECT_EQ(shared_label_sets(), before);
 }
 
+TEST(Decode, LabelsThatComeUnsortedAreReadAllTheSame) {
+  const auto first = share_labels({{"b", "2"}, {"a", "1"}});
+  const auto second = share_labels({{"b", "2"}, {"a", "1"}});
+  EXPECT_EQ(*first, (rules::Labels{{"a", "1"}, {"b", "2"}}));
+  EXPECT_EQ(*second, *first);
+}
+
 TEST(Decode, WhatCannotBeReadIsRefusedWithItsCause) {
   EXPECT_THAT(decode_node("").error().message(), testing::HasSubstr("empty"));
   EXPECT_THAT(decode_node("{").error().message(), testing::HasSubstr("not JSON"));
