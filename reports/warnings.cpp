@@ -57,14 +57,23 @@ void warn_of_empty_stages(std::vector<std::string>& warnings, const rollout::Pol
   }
 }
 
-/// A deadline overrides neither a notice nor a soak.
-void warn_of_short_deadline(std::vector<std::string>& warnings, const rollout::Policy& policy,
-                            const std::map<std::string, UpgradeBudget>& budgets) {
-  if (!policy.deadline) return;
-  std::int64_t most_nodes = 0;
-  for (const auto& [id, budget] : budgets) {
-    if (policy.covers(id)) most_nodes = std::max(most_nodes, budget.counts().total);
+/// A policy is often applied before its nodes have joined, and is then judged as for a large fleet.
+std::int64_t nodes_of_largest_driver(const ClusterSnapshot& snapshot, const rollout::Policy& policy) {
+  constexpr std::int64_t large_fleet = 100'000;
+  std::map<std::string_view, std::int64_t> nodes_by_driver;
+  std::int64_t most = 0;
+  for (const auto& [name, facts] : snapshot.nodes()) {
+    const DriverViewPtr& driver = facts.assignment.budget();
+    if (driver && policy.covers(driver->id)) most = std::max(most, ++nodes_by_driver[driver->id]);
   }
+  return most > 0 ? most : large_fleet;
+}
+
+/// A deadline overrides neither a notice nor a soak.
+void warn_of_short_deadline(std::vector<std::string>& warnings, const ClusterSnapshot& snapshot,
+                            const rollout::Policy& policy) {
+  if (!policy.deadline) return;
+  const std::int64_t most_nodes = nodes_of_largest_driver(snapshot, policy);
   Duration soaks{};
   for (const rollout::Stage& stage : policy.stages) {
     if (stage.nodes && stage.nodes->of(most_nodes) >= most_nodes) break;  // no node is left to wait for its soak
@@ -119,10 +128,10 @@ std::vector<std::string> warnings_of(const ClusterSnapshot& snapshot) {
     if (policy.problem) continue;
     warn_of_selectors(warnings, snapshot, policy);
     warn_of_empty_stages(warnings, policy);
-    if (!policy.deadline && policy.max_failed < 2) continue;
+    warn_of_short_deadline(warnings, snapshot, policy);
+    if (policy.max_failed < 2) continue;
     if (!budgets) budgets = snapshot.budgets();
-    warn_of_short_deadline(warnings, policy, *budgets);
-    if (policy.max_failed >= 2) warn_of_failure_limit(warnings, policy, *budgets);
+    warn_of_failure_limit(warnings, policy, *budgets);
   }
   for (const DriverViewPtr& driver : snapshot.fleet().drivers()) {
     if (driver->policy.auto_upgrade && driver->policy.max_unavailable.value == 0)

@@ -48,6 +48,8 @@ TEST_F(Plan, NotesAPolicyThatCannotWork) {
   EXPECT_THAT(notes_on(R"({"deadline": "1h", "stages": [{"nodes": 100, "soak": "2h"}]})"), IsEmpty());
   EXPECT_THAT(notes_on(R"({"deadline": "1h", "stages": [{"nodes": 2, "soak": "2h"}], "workloads": {"notice": "1h"}})"),
               ElementsAre(HasSubstr("its soaks take 2h"), HasSubstr("a notice takes 1h")));
+  EXPECT_THAT(notes_on(R"({"drivers": ["later"], "deadline": "1h", "stages": [{"nodes": 100, "soak": "2h"}]})"),
+              testing::Contains(HasSubstr("its soaks take 2h")));
 }
 
 TEST_F(Plan, ANodeThatHasLostItsDriverUnderAJobIsClearedBeforeItGetsAnother) {
