@@ -98,8 +98,9 @@ bool DriverGuarantees::is_doomed(const Version& pod) const {
                        [&](const Version* set) { return selects_dependent(*set, pod) && rejects(set); });
   }
   const auto displaces = [&](const Version* other) {
-    return other != &pod && other->owner_uid == pod.owner_uid && other->node == pod.node && !other->deleting &&
-           !other->failed && is_kept_before(other, &pod);
+    // A pulling pod has the same owner, but the DaemonSet does not select it.
+    return other != &pod && is_driver_pod(*other) && other->owner_uid == pod.owner_uid && other->node == pod.node &&
+           !other->deleting && !other->failed && is_kept_before(other, &pod);
   };
   const Version* owner = store_.daemon_sets.with_uid(pod.owner_uid);
   return owner == nullptr || rejects(owner) || std::any_of(store_.pods.live.begin(), store_.pods.live.end(), displaces);
