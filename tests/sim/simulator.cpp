@@ -108,6 +108,9 @@ class Story {
     if (changes_leader) replicas_.strike();
     pass(deadline / 4);
     replicas_.stop_striking();
+    // A job that holds nodes in the last third can end too late for them, or after the window has closed.
+    pass(due - deadline / 3 - run_.now());
+    const std::uint64_t last_third = store_.version();
     pass(due - run_.now());
     const auto is_upgraded = [this](const Version* node) {
       const Version* pod = ready_driver_on(store_, node->name);
@@ -117,8 +120,10 @@ class Story {
     const auto late = std::find_if_not(store_.nodes.live.begin(), store_.nodes.live.end(), is_upgraded);
     // Nodes are open in a soak, between windows and under a new leader, so a job may restart on one. It is then spared.
     const PolicyWish& policy = user_.intents().back().policies.at("careful");
-    const auto spares_a_job = [](const Version* node) {
-      return node->annotation("gpufleet.io/reason").find("interrupted once") != std::string_view::npos;
+    const auto spares_a_job = [&](const Version* node) {
+      return std::ranges::any_of(versions_since(*node, last_third), [](const Version* seen) {
+        return seen->annotation("gpufleet.io/reason").find("interrupted once") != std::string_view::npos;
+      });
     };
     const bool is_forbidden = (!policy.stages.empty() || policy.window || changes_leader) &&
                               std::any_of(store_.nodes.live.begin(), store_.nodes.live.end(), spares_a_job);
