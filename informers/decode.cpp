@@ -174,7 +174,7 @@ Result<LabelEntries> checked_labels(const View& metadata) {
   entries.reserve(usual_label_count);
   labels.each_member([&](std::string_view key, const View& value) {
     readable = readable && value.is_text();
-    entries.emplace_back(key, value.text());
+    entries.emplace_back() = {key, value.text()};
   });
   if (!readable) return failure("its metadata.labels is not a map of strings");
   return entries;

@@ -3,8 +3,9 @@
 #include <simdjson.h>
 
 #include <charconv>
-
+#include <cstring>
 #include <utility>
+
 #include "base/json.hpp"
 
 namespace gpufleet::informers {
@@ -44,44 +45,50 @@ Result<void> LineFramer::feed(std::string_view chunk, const Line& line) {
   return {};
 }
 
-/// Most of a page is strings, so this jumps from quote to quote. Returns `end` if the string goes on.
+/// Returns `end` if the string goes on.
 inline const char* PageFramer::past_string(const char* next, const char* end) {
-  if (std::exchange(escaped_, false)) ++next;
+  // Most of a page is strings, so this jumps from quote to quote.
   while (true) {
-    const char* const quote = next + std::min(std::string_view(next, end).find('"'), std::size_t(end - next));
-    bool escaped = false;
-    for (const char* back = quote; back != next && back[-1] == '\\'; --back) escaped = !escaped;
-    if (quote == end) {
+    const auto* const found = static_cast<const char*>(std::memchr(next, '"', end - next));
+    const char* const quote = found != nullptr ? found : end;
+    const char* backslashes = quote;
+    while (backslashes != next && backslashes[-1] == '\\') --backslashes;
+    const bool escaped = (quote - backslashes) % 2 != 0;
+    if (found == nullptr) {
       escaped_ = escaped;
+      in_string_ = true;
       return end;
     }
     next = quote + 1;
-    in_string_ = escaped;
-    if (!in_string_) return next;
+    if (!escaped) return next;
   }
 }
 
-/// For a letter outside strings: whether it opens an array in the page, or ends one of the items.
-inline bool PageFramer::ends_part(char letter) {
-  in_string_ = letter == '"';
-  if (letter == '{' || letter == '[') return ++depth_ == 2 && letter == '[';
-  if (letter == '}' || letter == ']') return depth_-- == 2 && in_items_;
-  return letter == ',' && depth_ == 2 && in_items_;
+/// The first letter that opens an array in the page or ends one of the items, or else `end`.
+const char* PageFramer::end_of_part(const char* next, const char* end) {
+  if (std::exchange(in_string_, false)) next = past_string(next + (std::exchange(escaped_, false) ? 1 : 0), end);
+  while (next != end) {
+    const char letter = *next;
+    if (letter == '"') {
+      next = past_string(next + 1, end);
+      continue;
+    }
+    if (letter == '{' || letter == '[') {
+      if (++depth_ == 2 && letter == '[') break;
+    } else if (letter == '}' || letter == ']') {
+      if (depth_-- == 2 && in_items_) break;
+    } else if (depth_ == 2 && letter == ',' && in_items_) {
+      break;
+    }
+    ++next;
+  }
+  return next;
 }
 
 void PageFramer::feed(std::string_view chunk, const Item& item) {
   while (!chunk.empty() && !too_large_) {
     const char* const end = chunk.data() + chunk.size();
-    const char* mark = chunk.data();
-    while (mark != end) {
-      if (in_string_) {
-        mark = past_string(mark, end);
-      } else if (ends_part(*mark)) {
-        break;
-      } else {
-        ++mark;
-      }
-    }
+    const char* const mark = end_of_part(chunk.data(), end);
     std::string& part = (in_items_ ? item_ : envelope_).append(chunk.data(), mark);
     too_large_ = part.size() > largest_object;
     if (mark == end || too_large_) return;

@@ -48,7 +48,7 @@ class PageFramer {
 
  private:
   const char* past_string(const char* next, const char* end);
-  bool ends_part(char letter);
+  const char* end_of_part(const char* next, const char* end);
 
   std::string envelope_;  // the page without its items
   std::string item_;
