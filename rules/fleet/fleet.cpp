@@ -89,7 +89,7 @@ class Fleet::Stages {
       new_rules |= claims_.set(index, claims ? &in_force[index] : nullptr);
     }
     if (new_rules) nodes_.revisit(claims_);
-    const bool new_claims = nodes_.classify(drivers_.settings(), claims_);
+    const bool new_claims = nodes_.classify(drivers_.settings(), claims_, new_rules || read.settings);
     if (new_rules || new_claims) follow_conflict(std::exchange(summary_.conflict, claims_.conflict()));
   }
 

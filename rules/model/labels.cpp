@@ -3,16 +3,6 @@
 #include <algorithm>
 
 namespace gpufleet::rules {
-namespace {
-
-/// Keys share long prefixes, so a search by comparing them is slow. This byte tells most of them apart.
-char tag_of_key(std::string_view key) {
-  std::size_t tag = key.size();
-  for (const char letter : key.substr(key.size() - std::min<std::size_t>(key.size(), 3))) tag = tag * 31 + letter;
-  return static_cast<char>(tag);
-}
-
-}  // namespace
 
 Labels::Labels(std::vector<Entry> entries, std::shared_ptr<const Labels> shared) : shared_(std::move(shared)) {
   if (entries.empty()) return;
@@ -37,8 +27,7 @@ Labels::Entry Labels::entry(std::size_t index) const {
   return {{text_.data() + bound[0], bound[1] - bound[0]}, {text_.data() + bound[1], bound[2] - bound[1]}};
 }
 
-std::optional<std::string_view> Labels::find(std::string_view key) const {
-  const char tag = tag_of_key(key);
+std::optional<std::string_view> Labels::find(std::string_view key, char tag) const {
   for (const Labels* layer = this; layer != nullptr; layer = layer->shared_.get()) {
     const std::string_view tags(layer->text_.data(), layer->own_size());
     for (auto index = tags.find(tag); index != std::string_view::npos; index = tags.find(tag, index + 1)) {

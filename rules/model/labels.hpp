@@ -22,7 +22,7 @@ class Labels {
   /// `shared` holds further entries, with other keys, that many objects have in common.
   explicit Labels(std::vector<Entry> entries, std::shared_ptr<const Labels> shared = nullptr);
 
-  std::optional<std::string_view> find(std::string_view key) const;
+  std::optional<std::string_view> find(std::string_view key) const { return find(key, tag_of_key(key)); }
   std::string_view get(std::string_view key) const { return find(key).value_or(""); }
   bool has(std::string_view key) const { return find(key).has_value(); }
   bool is_true(std::string_view key) const { return get(key) == "true"; }
@@ -33,6 +33,16 @@ class Labels {
   bool is_made_of(const std::vector<Entry>& entries, const Labels* shared) const;
 
  private:
+  /// Keys share long prefixes, so a search by comparing them is slow. This byte tells most of them apart.
+  /// Most keys are constants, whose tags the compiler works out.
+  static char tag_of_key(std::string_view key) {
+    const auto from_end = [&](std::size_t back) -> std::size_t {
+      return key.size() < back ? 0 : static_cast<unsigned char>(key[key.size() - back]);
+    };
+    return static_cast<char>(((key.size() * 31 + from_end(3)) * 31 + from_end(2)) * 31 + from_end(1));
+  }
+
+  std::optional<std::string_view> find(std::string_view key, char tag) const;
   std::size_t own_size() const { return bounds_.size() / 2; }
   std::size_t size() const { return own_size() + (shared_ ? shared_->size() : 0); }
   Entry entry(std::size_t index) const;

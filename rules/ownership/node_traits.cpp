@@ -36,6 +36,7 @@ NodeTraits read_traits(const Node& node, std::set<Platform>& platforms) {
     }
   }
   const UpgradeState state = node.upgrade_state();
+  const bool was_gpu = node.labels.is_true(label::gpu_present);
   return {
       .owner_label = std::string(labelled_owner(node.labels)),
       .pool_label = std::string(node.labels.get(label::pool)),
@@ -45,11 +46,10 @@ NodeTraits read_traits(const Node& node, std::set<Platform>& platforms) {
       .owner_labels_agree = node.labels.get(label::owner) == node.labels.get(label::upstream_owner),
       .has_gpu_feature = has_gpu_feature(node.labels),
       .has_system_labels = has_system_labels,
-      .was_gpu = node.labels.is_true(label::gpu_present),
+      .was_gpu = was_gpu,
       .driver_turned_on = node.labels.is_true(label::deploy_driver) || node.labels.is_true(label::deploy_vgpu_manager),
       .needs_slot = node.annotations.is_true(annotation::needs_slot),
-      .awaits_runtime_label = node.labels.is_true(label::gpu_present) && node.labels.is_true(deploy_toolkit) &&
-                              !node.labels.has(label::runtime)};
+      .awaits_runtime_label = was_gpu && node.labels.is_true(deploy_toolkit) && !node.labels.has(label::runtime)};
 }
 
 Classification classify(const NodeFacts& node, const NodeTraits& traits, const ClusterSettings& settings,

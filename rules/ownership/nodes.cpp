@@ -10,6 +10,15 @@
 namespace gpufleet::rules {
 namespace {
 
+constexpr std::size_t prefetch_distance = 4;
+
+template <class T>
+void prefetch(const T& object) {
+  constexpr std::size_t cache_line = 64;
+  for (std::size_t offset = 0; offset < sizeof(T); offset += cache_line)
+    __builtin_prefetch(reinterpret_cast<const char*>(&object) + offset);
+}
+
 Assignment assignment_of(const Route& route, Operands operands, bool has_validator, const RoutingInputs& inputs,
                          const DriverViews& driver_views) {
   const auto view_of_pool = [&](std::optional<PoolId> pool) {
@@ -59,7 +68,11 @@ void Nodes::for_each_due(Visit visit) {
   const auto added = due_.begin() + static_cast<std::ptrdiff_t>(std::exchange(due_in_order_, due_.size()));
   if (!std::is_sorted(added, due_.end(), by_name)) std::sort(added, due_.end(), by_name);
   std::inplace_merge(due_.begin(), added, due_.end(), by_name);
-  for (const Entries::iterator place : due_) visit(place->first, place->second);
+  for (std::size_t index = 0; index < due_.size(); ++index) {
+    // A pass over a large fleet mostly waits for memory.
+    if (index + prefetch_distance < due_.size()) prefetch(*due_[index + prefetch_distance]);
+    visit(due_[index]->first, due_[index]->second);
+  }
 }
 
 template <class Test>
@@ -233,9 +246,10 @@ void Nodes::recount(Entry& entry, const CountedAs& now) {
   entry.counted_as = now;
 }
 
-bool Nodes::classify(const ClusterSettings& settings, Claims& claims) {
+bool Nodes::classify(const ClusterSettings& settings, Claims& claims, bool rules_changed) {
   bool conflict_may_differ = false;
   for_each_due([&](const std::string& name, Entry& entry) {
+    if (!rules_changed && !entry.changed) return;
     if (entry.facts.node) entry.kind = rules::classify(entry.facts, entry.traits, settings, claims);
     conflict_may_differ |= claims.record(name, entry.kind.claim);
   });

@@ -47,7 +47,8 @@ class Nodes {
   void revisit(const Claims& claims);
 
   /// Records each node's claim. Returns whether the conflict may have changed.
-  bool classify(const ClusterSettings& settings, Claims& claims);
+  /// Unless the settings or the drivers' selectors have changed, only a node that has changed can get another.
+  bool classify(const ClusterSettings& settings, Claims& claims, bool rules_changed);
   void route(const RoutingInputs& inputs, const AskPools& ask_pools);
   Recount take_recount();
   /// Turns routes into assignments.
