@@ -87,7 +87,7 @@ bool Link::strikes(double probability, std::string_view fault, const Exchange& e
 
 /// The faults in which the server does nothing.
 bool Link::turned_away(const ExchangePtr& exchange) {
-  if (run_.now() < cut_until_ || strikes(weather_.lost / 4, "fault: request lost", *exchange)) {
+  if (is_cut() || strikes(weather_.lost / 4, "fault: request lost", *exchange)) {
     // A watch that never begins is noticed by the connection's own time limit.
     answer(exchange, std::min<Duration>(exchange->request.timeout, 45s), {{.error = "timed out"}});
   } else if (strikes(weather_.refused, "fault: connection refused", *exchange)) {
@@ -231,7 +231,7 @@ void Link::deliver(Handle handle, std::size_t end) {
 void Link::end_watch(Handle handle) {
   const auto found = watches_.find(handle);
   if (found == watches_.end()) return;
-  if (found->second.due || run_.now() < cut_until_) return run_.after(5s, [this, handle] { end_watch(handle); });
+  if (found->second.due || is_cut()) return run_.after(5s, [this, handle] { end_watch(handle); });
   const Query& query = found->second.exchange->query;
   if (!query.parameter("allowWatchBookmarks").empty()) {
     pass(handle, fmt::format("{{\"type\":\"BOOKMARK\",\"object\":{{\"metadata\":{{\"resourceVersion\":\"{}\"}}}}}}\n",
@@ -275,7 +275,7 @@ bool Link::synced() const {
 }
 
 bool Link::informed() const {
-  return synced() && run_.now() >= cut_until_ && horizon_.time == run_.now() && horizon_.version == store_.version();
+  return synced() && !is_cut() && horizon_.time == run_.now() && horizon_.version == store_.version();
 }
 
 void Link::actors_idle(Duration next) {

@@ -41,6 +41,7 @@ class Link final : public kube::Transport {
 
   /// Loses every request and holds back every watch for so long.
   void cut(Duration duration) { cut_until_ = run_.now() + duration; }
+  bool is_cut() const { return run_.now() < cut_until_; }
   /// Nothing more is sent or received, but what was sent may still arrive. Posted work runs, to free its memory.
   void close();
   /// Forgets what was delivered, as the controller does between terms.

@@ -126,7 +126,7 @@ void Replicas::actors_idle(Duration next) {
 
 bool Replicas::informed() {
   const Process* process = leader();
-  return process != nullptr && process->link.informed();
+  return process != nullptr && process->link.informed() && !process->lease_link.is_cut();
 }
 
 void Replicas::stop_all() {

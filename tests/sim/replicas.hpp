@@ -21,7 +21,7 @@ class Replicas {
   void crash_soon() { writes_until_crash_ = run_.random.between(1, 25); }
   void stop_striking() { writes_until_crash_ = 0; }
   void actors_idle(Duration next);
-  /// Whether a leader has acted on every change, and has no request under way.
+  /// Whether a leader has acted on every change, has no request under way, and can renew its Lease.
   bool informed();
   void stop_all();
 
