@@ -116,4 +116,10 @@ DriverRevisions driver_revisions(const RevisionInputs& inputs, const DriverRevis
   return found;
 }
 
+bool was_left_on_trial(const DriverDaemonSet& daemon_set, const DriverRevisions& revisions) {
+  const RecordPtr& stored = daemon_set.annotations.specs;
+  return revisions.on_trial && revisions.record->proven && stored &&
+         stored->proven_hash() == revisions.record->proven_hash();
+}
+
 }  // namespace gpufleet::rules

@@ -32,4 +32,8 @@ struct DriverRevisions {
 /// or the driver is read again.
 DriverRevisions driver_revisions(const RevisionInputs& inputs, const DriverRevisions& before);
 
+/// For a DaemonSet that the driver's spec no longer wants: whether it was last written since the proven spec.
+/// It keeps that template, which may have been given up before any node had tried it.
+bool was_left_on_trial(const DriverDaemonSet& daemon_set, const DriverRevisions& revisions);
+
 }  // namespace gpufleet::rules

@@ -24,7 +24,7 @@ struct PoolFacts {
   const DriverSpec* spec = nullptr;
 
   bool rolling_back = false;  // its driver
-  bool on_trial = false;      // its driver's present spec, which it is to have
+  bool on_trial = false;      // the spec that it is to have, or the last that it had if no driver wants it
   TemplateHash proven;        // see ProvenOfPool
   bool keeps_record = false;  // no other DaemonSet would remember that spec's trial or rollback
 

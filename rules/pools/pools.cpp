@@ -349,8 +349,12 @@ PoolFacts Pools::facts_of(PoolId id, const Inputs& inputs, const PoolUsage& usag
     const DriverRevisions& revisions = driver_states_.at(*pool.wanted_by).revisions;
     facts.rolling_back = revisions.status.rolled_back;
     facts.on_trial = revisions.on_trial && !pool.of_proven_spec;
-    if (facts.on_trial && pool.live)
-      facts.proven = proven_of_pool(*pool.live, *revisions.record, facts.driver->driver.source->uid).template_hash;
+  } else if (entry.driver && pool.live) {
+    facts.on_trial = was_left_on_trial(*pool.live, driver_states_.at(*entry.driver).revisions);
+  }
+  if (const auto driver = pool.wanted_by ? pool.wanted_by : entry.driver; driver && facts.on_trial && pool.live) {
+    const SpecRecord& record = *driver_states_.at(*driver).revisions.record;
+    facts.proven = proven_of_pool(*pool.live, record, drivers_[*driver].driver.source->uid).template_hash;
   }
   if (entry.driver) {
     const DriverInForce& driver = drivers_[*entry.driver];

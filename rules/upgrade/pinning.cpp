@@ -53,15 +53,15 @@ void disguise_gated_pods(NodeFacts& facts, const PoolView& pool, const Target& t
   }
 }
 
-/// Unset if the node has nothing to go back to, or runs the newest template already.
-std::optional<PoolView> pinned_pool(const NodeFacts& facts, const PoolView& pool, const Target& newest) {
-  const PoolViewPtr& former = facts.assignment.former;
-  // The edit has moved the driver's nodes to other pools, and this one has yet to leave its own.
-  if (pool.proven.empty() && former && former->owner == pool.owner && former->selects_on_pool) return *former;
+bool runs_newest_template(const NodeFacts& facts, const PoolView& pool, const Target& newest) {
+  const PodPtr pod = working_pod(facts, pool);
+  return pod && newest.current.contains(pod->revision_hash);
+}
 
+/// With the template that works on the node, or else the proven one. Unset if there is neither.
+std::optional<PoolView> at_earlier_template(const NodeFacts& facts, const PoolView& pool, const Target& newest) {
   const EarlierRevision* revision = proven_revision(*facts.node, pool);
   if (const PodPtr pod = working_pod(facts, pool)) {
-    if (newest.current.contains(pod->revision_hash)) return std::nullopt;
     if (const auto own = newest.revisions.find(pod->revision_hash); own != newest.revisions.end())
       revision = &own->second;
   }
@@ -69,6 +69,18 @@ std::optional<PoolView> pinned_pool(const NodeFacts& facts, const PoolView& pool
   PoolView view = pool;
   view.target = target_at(newest, *revision);
   return view;
+}
+
+/// Unset if the node has nothing to go back to, or runs the newest template already.
+std::optional<PoolView> pinned_pool(const NodeFacts& facts, const PoolView& pool, const Target& newest) {
+  const PoolViewPtr& former = facts.assignment.former;
+  // The edit has moved the driver's nodes to other pools, and this one has yet to leave its own.
+  if (pool.proven.empty() && former && former->owner == pool.owner && former->selects_on_pool) {
+    if (!former->on_trial || !former->target || runs_newest_template(facts, *former, *former->target)) return *former;
+    return at_earlier_template(facts, *former, *former->target);
+  }
+  if (runs_newest_template(facts, pool, newest)) return std::nullopt;
+  return at_earlier_template(facts, pool, newest);
 }
 
 }  // namespace

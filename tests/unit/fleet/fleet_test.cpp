@@ -504,6 +504,23 @@ TEST_F(StagedFleet, APoolThatIsNewDuringTheTrialHasTheProvenTemplateToo) {
   }));
 }
 
+TEST_F(StagedFleet, APoolThatIsLeftWithAnUnprovenTemplateStaysOnTrial) {
+  change_to("2.0");
+  const PoolView before = *of("n").pool;
+  ASSERT_FALSE(before.proven.empty());
+  change_to("3.0", {{"usePrecompiled", true}});
+  const PoolViewPtr left = of("n").former;
+  ASSERT_TRUE(left && left->name == before.name);
+  EXPECT_TRUE(left->on_trial);
+  EXPECT_EQ(left->proven, before.proven);
+}
+
+TEST_F(StagedFleet, APoolThatIsLeftWithTheProvenTemplateIsNotOnTrial) {
+  change_to("2.0", {{"usePrecompiled", true}});
+  ASSERT_TRUE(of("n").former);
+  EXPECT_FALSE(of("n").former->on_trial);
+}
+
 TEST_F(StagedFleet, AnEditThatChangesThePoolsSendsNewNodesAndARollbackToTheOldOnes) {
   const std::string old_pool = of("n").pool->name;
   change_to("2.0", {{"usePrecompiled", true}});

@@ -28,6 +28,18 @@ class OnTrial : public OneNode {
     ++driver.revision.sequence;
   }
 
+  /// An edit such as usePrecompiled. The pool that the node is in keeps its last template.
+  void release_into_another_pool() {
+    const PoolView left = pool;
+    former = samples::share(left);
+    running = left;
+    pool.name = pool.label = pool.app = "q";
+    pool.daemon_set_uid = "ds-q";
+    pool.target.reset();
+    release("elsewhere");
+    pool.proven = {};
+  }
+
   void become_a_new_node() {
     pod.reset();
     annotate({{annotation::loaded, ""}});
@@ -118,6 +130,36 @@ TEST_F(OnTrial, ANodeThatFailedHealsOnTheProvenDriverAndTriesTheNextSpecOnlyInIt
   EXPECT_TRUE(deletes_pod(settle()));
   make_gated_pod();
   EXPECT_TRUE(writes_pod(settle(), PodWrite::Action::release));
+}
+
+TEST_F(OnTrial, ANodeInFlightKeepsItsDriverWhenItsPoolIsLeftWithAnUnprovenTemplate) {
+  release("new");
+  run(samples::job("train"));
+  driver.policy.wait_for = Selector();
+  grant();
+  ASSERT_EQ(state(), "wait-for-jobs-required");
+  release_into_another_pool();
+  workloads.clear();
+  EXPECT_FALSE(settle().pod_write);
+  EXPECT_EQ(state(), "upgrade-required");
+  EXPECT_EQ(node.labels.get(label::pool), "p");
+  EXPECT_FALSE(node.unschedulable);
+}
+
+TEST_F(OnTrial, ANodeThatFailedInAPoolThatIsLeftHealsOnTheProvenDriverThere) {
+  release("bad");
+  grant();
+  make_gated_pod();
+  const Pod gated = pod.value();
+  start_pod(false);
+  pod->restarts = 11;
+  settle();
+  ASSERT_EQ(state(), "upgrade-failed");
+  release_into_another_pool();
+  EXPECT_TRUE(deletes_pod(settle()));
+  pod = gated;
+  EXPECT_EQ(made_from(settle()), "old");
+  EXPECT_EQ(node.labels.get(label::pool), "p");
 }
 
 TEST_F(OnTrial, AFailureIsTheDriversOnlyIfItWasTriedOnANodeThatStayedReady) {
