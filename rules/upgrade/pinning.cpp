@@ -2,17 +2,20 @@
 
 #include "rules/model/names.hpp"
 #include "rules/upgrade/node_driver.hpp"
+#include "rules/upgrade/operand_needs.hpp"
 
 namespace gpufleet::rules {
 namespace {
 
-bool has_slot_of_earlier_spec(const Node& node, const DriverView& driver) {
+bool has_slot_of_earlier_spec(const NodeFacts& facts, const DriverView& driver) {
+  const Node& node = *facts.node;
   const UpgradeRecord* record = node.annotations.upgrade_record();
   // Upstream's slots name no spec.
   if (record == nullptr || (record->spec_hash.empty() && !record->operands_only)) return false;
   // The way out if the proven driver does not work there either.
   const bool is_retried = node.upgrade_state() == UpgradeState::failed && node.annotations.has(annotation::retry);
-  return record->spec_hash != driver.spec_hash && !is_retried;
+  const bool only_operands_failed = record->operands_only && has_working_driver(facts);
+  return record->spec_hash != driver.spec_hash && (!is_retried || only_operands_failed);
 }
 
 /// Null if it has no driver pod that it may keep.
@@ -89,7 +92,7 @@ std::optional<NodeFacts> pinned_facts(const NodeFacts& facts) {
   const Assignment& assignment = facts.assignment;
   const PoolViewPtr& pool = assignment.pool;
   if (!pool || !pool->on_trial || !pool->target || !assignment.driver) return std::nullopt;
-  if (!has_slot_of_earlier_spec(*facts.node, *assignment.driver)) return std::nullopt;
+  if (!has_slot_of_earlier_spec(facts, *assignment.driver)) return std::nullopt;
   std::optional<PoolView> view = pinned_pool(facts, *pool, *pool->target);
   if (!view) return std::nullopt;
 

@@ -12,6 +12,21 @@ std::string version_in(std::string_view image) {
   return std::string(tag.substr(0, tag.find('-')));
 }
 
+/// A person may let a failed node try the newest spec at once, unless only its operands have failed.
+bool was_retried_for_its_driver(const Store& store, const Version& node, std::uint64_t since) {
+  const auto is_working_driver = [&](const Version* pod) {
+    return is_driver_pod(*pod) && pod->node == node.name && pod->ready && !pod->deleting;
+  };
+  for (const Version* then = &node; then != nullptr && in_flight(*then); then = then->previous) {
+    if (has_failed(*then) && !then->annotation("gpufleet.io/retry").empty()) {
+      const Versions pods = store.pods.as_of(then->number);
+      if (!is_for_operands_only(*then) || std::none_of(pods.begin(), pods.end(), is_working_driver)) return true;
+    }
+    if (then->number < since) break;
+  }
+  return false;
+}
+
 std::string driver_selected_by(const Version& daemon_set) {
   const std::string owner = text_at(daemon_set.spec(), {"template", "spec", "nodeSelector", owner_label});
   return owner.empty() ? legacy_driver : owner;
@@ -130,7 +145,7 @@ void ContainmentGuarantees::check_start(const Version& pod) {
   if (version_in(image_of(pod)) != trial->version) {
     if (!was_admitted && node->born > trial->since) run_.count("work: new nodes that get the proven driver");
     if (!was_admitted && in_flight(*node)) run_.count("work: nodes in flight that are kept from a later spec");
-  } else if (!was_admitted) {
+  } else if (!was_admitted && !was_retried_for_its_driver(store_, *node, trial->since)) {
     run_.violate("no node outside the open stage starts an unproven template",
                  fmt::format("{} on {}", pod.name, node->name));
   }

@@ -94,7 +94,7 @@ void Workloads::end_jobs_under_refused_drivers() {
 }
 
 /// Other jobs never end, so that the fleet converges only if the controller evicts them. But it has no cause to where
-/// the same driver comes back outside an upgrade, and cannot reload.
+/// the same driver comes back outside a slot for the driver, and cannot reload.
 void Workloads::end_jobs_under(const Version& refused) {
   run_.after(2min, [this, &refused] {
     const Version* pod = store_.pods.with_uid(refused.uid);
@@ -103,7 +103,7 @@ void Workloads::end_jobs_under(const Version& refused) {
     const Version* loaded = kubelets_.loaded_on(*node);
     const bool seems_the_same = node->annotation("gpufleet.io/loaded").ends_with(fmt::format("@{}", digest_of(*pod)));
     if (loaded == nullptr || (digest_of(*loaded) != digest_of(*pod) && !seems_the_same)) return;
-    if (!in_flight(*node)) {
+    if (!in_flight(*node) || is_for_operands_only(*node)) {
       for (const Version* job : gpu_workloads_on(store_, node->name)) store_.erase(job);
     }
     end_jobs_under(refused);

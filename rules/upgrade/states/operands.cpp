@@ -41,7 +41,10 @@ std::string waiting_for_operand(const NodeOperand& operand) {
   return fmt::format("waiting for {} pod {} to become ready ({})", name, operand.pod->name, operand.pod->trouble);
 }
 
-UpgradeState await_operand(NodeUpgrade& upgrade, const std::string& awaited, UpgradeRecord::Failure failure) {
+UpgradeState await_operand(NodeUpgrade& upgrade, std::string awaited, UpgradeRecord::Failure failure) {
+  // No operand starts before the driver, whose pod may have been lost in this slot.
+  if (const PodPtr& pod = upgrade.driver_pod.pod(); pod && driver_manager_fails(*pod))
+    awaited += fmt::format(", while the driver manager of pod {} keeps failing", pod->name);
   const Duration timeout = upgrade.driver.limits.restart_timeout;
   if (upgrade.timed_out(upgrade.record.since, timeout))
     return upgrade.fail(failure, fmt::format("after {}, {}", format_duration(timeout), awaited));

@@ -222,6 +222,43 @@ TEST_F(OperandSlots, ACrashLoopFailsTheNodeAndOnlyARetryReplacesThePodAgain) {
   EXPECT_EQ(deleted(settle()), "toolkit");
 }
 
+TEST_F(OperandSlots, ARetryStartsADriverOnTrialOnlyWhereTheProvenOneDoesNotWork) {
+  aim_toolkit("t2");
+  grant();
+  start_toolkit(false);
+  toolkit_pod->restarts = 11;
+  settle();
+  ASSERT_EQ(state(), "upgrade-failed");
+  aim("new", "2");
+  pool.target->revisions.at("old").facts = {.hash = "old", .digest = "1"};
+  pool.on_trial = true;
+  pool.proven = "old";
+  driver.spec_hash = "later";
+
+  annotate({{annotation::retry, "true"}});
+  EXPECT_EQ(deleted(settle()), "toolkit");
+  start_toolkit(false);
+  toolkit_pod->restarts = 11;
+  pod->ready = false;
+  EXPECT_EQ(deleted(settle()), "");
+  ASSERT_EQ(state(), "upgrade-failed");
+  annotate({{annotation::retry, "true"}});
+  EXPECT_EQ(deleted(settle()), "driver");
+}
+
+TEST_F(OperandSlots, ADriverPodThatCannotReloadIsNamedAndCostsNoWorkload) {
+  aim_toolkit("t2");
+  grant();
+  start_toolkit(false);
+  run(samples::job("train"));
+  start_pod(false);
+  pod->phase = Phase::pending;
+  pod->restarts = 1;
+  EXPECT_TRUE(settle().evict.empty());
+  EXPECT_EQ(reason(),
+            "waiting for the new toolkit pod to become ready, while the driver manager of pod driver keeps failing");
+}
+
 TEST_F(OperandSlots, ANodeWaitsWithNoSlotWhereTheNewPodCouldNotStartOrTheDriverIsBroken) {
   aim_toolkit("t2");
   node.taints = {{"repair"}};
