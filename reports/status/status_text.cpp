@@ -58,6 +58,8 @@ std::vector<std::string> block_texts(const DriverRollout& details, bool with_ful
 
 std::string finish_text(WallTime finish, WallTime now) {
   using std::chrono::minutes;
+  // The estimate moves only when a node finishes, so a pause or a slow node can outlast it.
+  if (finish < now - minutes(1)) return "later than estimated";
   if (finish < now + minutes(1)) return "in under a minute";
   return fmt::format("in about {}, at {}", format_duration(std::chrono::round<minutes>(finish - now)),
                      format_time(std::chrono::round<minutes>(finish)));

@@ -63,6 +63,8 @@ NVIDIADriver/main 2.0
   Blocked    Budget, 2 nodes: waiting for a slot: driver main is at its maxParallelUpgrades of 1
   In flight  n1: waiting for pod jobs/a
 )");
+  EXPECT_THAT(text_of(status(), {}, noon + 40min).text(), testing::HasSubstr("in under a minute"));
+  EXPECT_THAT(text_of(status(), {}, noon + 2h).text(), testing::HasSubstr("Finish     later than estimated\n"));
 }
 
 TEST_F(Status, StopsOnlyWhenFailedNodesLeaveNothingToDo) {
