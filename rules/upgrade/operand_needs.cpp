@@ -28,7 +28,6 @@ NodeOperand operand_on_node(const NodeFacts& facts, const RolledSet& set) {
   } else if (operand.pod) {
     operand.need = revision_need(*operand.pod, *set.target);
   }
-  if (operand.is_ready()) return operand;
   operand.obstacle = why_pod_cannot_start(*facts.node, set.target, set.operand);
   // A rollback has no stages, so it must carry no operand along but where that was already begun.
   const DriverViewPtr& driver = facts.assignment.driver;

@@ -76,12 +76,18 @@ bool ContainmentGuarantees::was_at_rest(const std::string& driver, const std::st
     return then->name == policy && view_at(entry, {"proof"}) == "Finished" &&
            view_at(entry, {"version"}) == intent.driver(driver)->version;
   });
+  // The status may have yet to speak of an edit for which a node is already in flight.
+  const Versions nodes = store_.nodes.as_of(at);
+  const auto changes_its_driver = [&](const Version* node) {
+    return in_flight(*node) && !is_for_operands_only(*node) && flight_field(*node, "slot") == driver;
+  };
+  if (!was_finished || std::any_of(nodes.begin(), nodes.end(), changes_its_driver)) return false;
   // A driver that has lost all its nodes, and so its DaemonSets, has nothing to go back to.
   const Versions sets = store_.daemon_sets.as_of(at);
-  return was_finished && std::any_of(sets.begin(), sets.end(), [&](const Version* set) {
-           return !set->annotation("gpufleet.io/specs").empty() && driver_selected_by(*set) == driver &&
-                  store_.daemon_sets.with_uid(set->uid) != nullptr;
-         });
+  return std::any_of(sets.begin(), sets.end(), [&](const Version* set) {
+    return !set->annotation("gpufleet.io/specs").empty() && driver_selected_by(*set) == driver &&
+           store_.daemon_sets.with_uid(set->uid) != nullptr;
+  });
 }
 
 std::optional<ContainmentGuarantees::Trial> ContainmentGuarantees::trial_of(const std::string& driver) const {

@@ -11,6 +11,8 @@ OperandGuarantees::OperandGuarantees(Run& run, Store& store, const ApiServer& se
     : run_(run), store_(store), intents_(intents), managers_(managers) {
   if (!run.manages_operands) return;
   store.observers.emplace_back([this, &server](const Version& change) {
+    // A policy may take a GPU fault for a failure of the driver.
+    if (change.table == &store_.nodes) a_driver_has_failed_ |= reports_fault(change);
     const Caller* caller = server.caller();
     if (caller == nullptr || change.born == change.number) return;
     if (change.table == &store_.nodes) on_node(change, *caller);

@@ -14,7 +14,8 @@ namespace {
 
 bool must_go(const NodeUpgrade& upgrade, const NodeOperand& operand) {
   const bool is_marked = operand.pod && operand.pod->uid == upgrade.record.replacing_operand;
-  return operand.can_be_replaced() || (is_marked && operand.obstacle.empty());
+  // Without the template, nothing says whether a new pod could start.
+  return operand.can_be_replaced() || (is_marked && operand.set->target && operand.obstacle.empty());
 }
 
 /// One that keeps its old pod, since no new one could start, holds the node no longer.

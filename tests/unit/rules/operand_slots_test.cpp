@@ -222,6 +222,16 @@ TEST_F(OperandSlots, ACrashLoopFailsTheNodeAndOnlyARetryReplacesThePodAgain) {
   EXPECT_EQ(deleted(settle()), "toolkit");
 }
 
+TEST_F(OperandSlots, APodThatWasAboutToGoStaysWhereNoNewOneCouldStart) {
+  aim_toolkit("t2");
+  ASSERT_EQ(deleted(grant()), "toolkit");
+  node.taints = {{"repair"}};
+  toolkit.target.reset();
+  EXPECT_NE(deleted(settle()), "toolkit") << "while its DaemonSet takes another template";
+  aim_toolkit("t1");
+  EXPECT_NE(deleted(settle()), "toolkit") << "after a revert";
+}
+
 TEST_F(OperandSlots, ARetryStartsADriverOnTrialOnlyWhereTheProvenOneDoesNotWork) {
   aim_toolkit("t2");
   grant();
