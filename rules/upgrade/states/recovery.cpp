@@ -18,6 +18,13 @@ bool retry_is_due(NodeUpgrade& upgrade) {
   return upgrade.timed_out(record.since, failed_eviction_backoff.after(record.failed_evictions));
 }
 
+/// A node that was lost in flight may not have been cleared, and the driver manager fails while the GPUs are in use.
+bool has_returned_uncleared(const NodeUpgrade& upgrade) {
+  if (!upgrade.record.node_at_fault || !upgrade.facts.node->ready || !upgrade.driver_pod.is_current()) return false;
+  const Pod& pod = *upgrade.driver_pod.pod();
+  return driver_manager_fails(pod) && pod.restarts > most_restarts;
+}
+
 /// Whether the node has a template or a pod before it that it has not yet tried.
 bool has_something_to_try(const NodeUpgrade& upgrade) {
   using Failure = UpgradeRecord::Failure;
@@ -74,8 +81,11 @@ UpgradeState recover_from_failure(NodeUpgrade& upgrade) {
 
   const bool retry = !edit.annotation(annotation::retry).empty();
   const bool requested = edit.annotation(annotation::upgrade_requested) == "true";
-  const bool due = retry_is_due(upgrade);
+  const bool has_returned = has_returned_uncleared(upgrade);
+  const bool due = retry_is_due(upgrade) || has_returned;
   if (!has_something_to_try(upgrade) && !retry && !requested && !due) return stay_failed(upgrade);
+  // This try is a fair one, and so the last of its kind.
+  if (has_returned) record.node_at_fault = false;
 
   // Only a new pod starts with a new count of restarts.
   const bool has_failed_pod = driver.is_current() && driver.pod()->scheduled && !driver.pod()->ready;

@@ -76,6 +76,32 @@ TEST_F(LookingFirst, ANodeThatTurnsNotReadyBeforeItsDriverIsTouchedDoesNotFail) 
   EXPECT_EQ(state(), "upgrade-required");
 }
 
+TEST_F(LookingFirst, ANodeThatFailedWhileItWasLostIsClearedOnceIfItsDriverManagerFailsOnItsReturn) {
+  const auto let_manager_fail = [this] {
+    start_pod(false);
+    pod->phase = Phase::pending;
+    pod->restarts = 11;
+  };
+  run(samples::job("train"));
+  grant();
+  pod.reset();
+  node.ready = false;
+  node.taints = {{"node.kubernetes.io/unreachable", "", false}};
+  settle();
+  ASSERT_EQ(state(), "upgrade-failed");
+
+  node.ready = true;
+  node.taints.clear();
+  let_manager_fail();
+  EXPECT_EQ(settle().evict.size(), 1);
+  workloads.clear();
+  EXPECT_TRUE(deletes_pod(settle()));
+
+  let_manager_fail();
+  EXPECT_FALSE(settle().pod_write);
+  EXPECT_EQ(state(), "upgrade-failed");
+}
+
 TEST_F(LookingFirst, NoDriverIsRemovedWhileThePoolsPodsAreRefused) {
   pool.pod_refusal = "exceeded quota";
   EXPECT_FALSE(grant().pod_write);
