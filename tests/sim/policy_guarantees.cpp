@@ -164,13 +164,22 @@ std::string_view PolicyGuarantees::broken_stage_rule(const Evidence& known, cons
     });
     return first;
   };
-  // A canary that has left the cluster or the driver, or is skipped, is replaced by another.
+  const std::vector<Passage> admitted = first_of_each_node(admissions_);
+  const auto asks_to_go_again = [&](const Version& node) {
+    const bool asks =
+        node.label(layout_request_label) != node.previous->label(layout_request_label) ||
+        (!node.annotation(request_annotation).empty() && node.previous->annotation(request_annotation).empty());
+    return asks && std::any_of(admitted.begin(), admitted.end(), [&](const Passage& admission) {
+             return admission.node == node.uid && admission.version < node.number;
+           });
+  };
+  // A canary that has left the cluster or the driver, is skipped or needs a slot again may be replaced by another.
   const Versions& changes = store_.nodes.log;
   const auto lost = std::count_if(changes.begin(), changes.end(), [&](const Version* node) {
     if (node->number <= since || node->born == node->number) return false;
-    return node->gone || (!node->label(skip_label).empty() && node->previous->label(skip_label).empty());
+    const bool is_skipped = !node->label(skip_label).empty() && node->previous->label(skip_label).empty();
+    return node->gone || is_skipped || asks_to_go_again(*node);
   });
-  const std::vector<Passage> admitted = first_of_each_node(admissions_);
   const auto moved = std::count_if(admitted.begin(), admitted.end(), [&](const Passage& admission) {
     return std::any_of(releases_.begin(), releases_.end(), [&](const Passage& release) {
       return release.node == admission.node && release.version > admission.version &&
