@@ -82,6 +82,13 @@ bool ContainmentGuarantees::was_at_rest(const std::string& driver, const std::st
     return in_flight(*node) && !is_for_operands_only(*node) && flight_field(*node, "slot") == driver;
   };
   if (!was_finished || std::any_of(nodes.begin(), nodes.end(), changes_its_driver)) return false;
+  // While another policy holds the driver's first revision in a stage, there is no proven one.
+  const auto holds_the_first = [&](const Version* then) {
+    const Json& entry = entry_of(*then, driver);
+    return number_at(entry, {"sequence"}) == 1 && number_at(entry, {"stage"}) > 0 &&
+           view_at(entry, {"proof"}) == "None";
+  };
+  if (std::any_of(policies.begin(), policies.end(), holds_the_first)) return false;
   // A driver that has lost all its nodes, and so its DaemonSets, has nothing to go back to.
   const Versions sets = store_.daemon_sets.as_of(at);
   return std::any_of(sets.begin(), sets.end(), [&](const Version* set) {
