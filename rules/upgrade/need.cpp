@@ -99,6 +99,8 @@ bool can_restart_in_place(const NodeFacts& facts) {
     // One that has never been ready may have left the modules in any state.
     const bool has_been_ready = pod->revision_hash == loaded->revision && pod->digest == loaded->digest;
     if (!has_been_ready || pod->daemon_set_uid.empty() || !pod->keeps_modules) return false;
+  } else if (pod && pod->scheduling_gates.empty() && pod->digest != loaded->digest) {
+    return false;  // it may have started, with the pod watch behind
   }
   return can_reuse_modules(*loaded, assignment.pool->target->facts);
 }

@@ -133,7 +133,9 @@ UpgradeState restart_driver(NodeUpgrade& upgrade) {
   if (!driver.is_unmanaged() && (driver.is_stale() || driver.lacks_pool_labels())) return replace_driver_pod(upgrade);
   if (driver.is_current()) {
     const Pod& pod = *driver.pod();
-    const bool loads_modules = pod.digest != upgrade.record.digest || driver.waits_for_safe_load();
+    const auto loaded = loaded_driver(upgrade.facts);
+    const bool loads_modules =
+        pod.digest != upgrade.record.digest || (loaded && loaded->digest != pod.digest) || driver.waits_for_safe_load();
     // It cannot load them while workloads use the old ones.
     if (restarts_in_place(upgrade) && !pod.ready && loads_modules) return upgrade.restart_with_eviction();
     upgrade.accept_pod();

@@ -30,6 +30,30 @@ TEST_F(RestartingInPlace, ClearsTheNodeIfItsNewPodHasAnotherDigest) {
   EXPECT_EQ(step.evict.size(), 1);
 }
 
+TEST_F(RestartingInPlace, ClearsTheNodeIfAnotherDigestTurnsOutToHaveBeenLoaded) {
+  grant();
+  make_gated_pod();
+  annotate({{annotation::loaded, "real@2"}});
+  const NodeStep step = settle();
+  EXPECT_FALSE(step.pod_write);
+  EXPECT_EQ(step.evict.size(), 1);
+}
+
+TEST_F(RestartingInPlace, IsNoWayBackFromAPodOfAnotherDigestThatMayHaveStarted) {
+  workloads.clear();
+  aim("real", "2");
+  pool.target->outdated.insert("old");
+  ASSERT_TRUE(deletes_pod(grant()));
+  make_gated_pod();
+  pod->scheduling_gates.clear();
+  settle();
+  run(samples::job("late"));
+  aim("old", "1");
+  const NodeStep step = settle();
+  EXPECT_FALSE(step.pod_write);
+  EXPECT_EQ(step.evict.size(), 1);
+}
+
 TEST_F(RestartingInPlace, FallsBackToTheFullFlowAfterItsPodHasCrashed) {
   grant();
   start_pod(false);
