@@ -55,7 +55,9 @@ void PolicyGuarantees::check(const Evidence& known, const std::string& name, con
 void PolicyGuarantees::released(const Version& node) {
   // A node that changes drivers in flight keeps its slot, but proves the driver that it ends up with.
   const std::string owner(node.label(owner_label));
-  const bool of_cluster_policy = owner.empty() && (run_.manages_operands || !node.label(pool_label).empty());
+  // The operands of a node whose driver was deleted are the ClusterPolicy's, whatever its label still says.
+  const bool of_cluster_policy =
+      run_.manages_operands ? store_.drivers.find(owner) == nullptr : owner.empty() && !node.label(pool_label).empty();
   releases_.push_back({node.uid, of_cluster_policy ? legacy_driver : owner, node.number, run_.now(),
                        node.label(state_label) == "upgrade-required"});
 }
