@@ -33,6 +33,7 @@ struct RevisionStatus {
   bool rolled_back = false;  // its DaemonSets are, or are being, returned from this spec to the proven one
   bool requested = false;    // a person asked for that
   bool reverted = false;     // it is the proven spec, to which the user returned in the middle of a rollout
+  bool reverting = false;    // a policy with stages skips them for that, and has yet to see it finish
   bool urgent = false;       // the way back is under way, and ignores windows and pauses
   bool stopped = false;      // a policy has paused or halted it
   bool operator==(const RevisionStatus&) const = default;

@@ -75,10 +75,16 @@ bool has_proven_template(const RevisionInputs& inputs, const SpecRecord& record)
   });
 }
 
+bool has_auto_upgrade(const RevisionInputs& inputs) {
+  const auto& policy = inputs.driver.driver.policy;
+  return !policy || policy->auto_upgrade;
+}
+
 RevisionStatus revision_status(const RevisionInputs& inputs, const SpecRecord& record) {
   const rollout::SpecId spec = id_of(inputs, record);
   const RollbackRequest::Kind request = request_for(inputs, record);
   RevisionStatus status{.sequence = record.sequence, .reverted = record.reverted};
+  status.reverting = record.reverted && has_auto_upgrade(inputs) && is_unfinished_under_stages(inputs.verdicts, spec);
   if (record.proven) status.proven_version = record.proven->version;
   status.can_roll_back = !record.reverted && (record.proven || has_proven_template(inputs, record));
   status.requested = status.can_roll_back && request != RollbackRequest::Kind::none;
@@ -110,8 +116,7 @@ DriverRevisions driver_revisions(const RevisionInputs& inputs, const DriverRevis
   found.status = revision_status(inputs, record);
   const bool looks_unfinished = found.stored_on.empty() || any_daemon_set(inputs, std::mem_fn(&DriverDaemonSet::gated));
   // With autoUpgrade off, deleting a pod is how a person asks for the newest template.
-  const auto& policy = inputs.driver.driver.policy;
-  found.on_trial = (!policy || policy->auto_upgrade) && found.status.can_roll_back && !found.status.rolled_back &&
+  found.on_trial = has_auto_upgrade(inputs) && found.status.can_roll_back && !found.status.rolled_back &&
                    is_on_trial(inputs.verdicts, id_of(inputs, record), looks_unfinished);
   return found;
 }

@@ -221,7 +221,9 @@ std::vector<Event> advance(RolloutProgress& progress, const StageInputs& inputs)
 }
 
 bool is_returning(const RolloutProgress& progress, const DriverView& driver) {
-  return driver.revision.rolled_back || (driver.revision.reverted && progress.proof < Proof::finished);
+  // Without autoUpgrade a revert may never finish, and its only slots are the operands'.
+  const bool reverts = driver.revision.reverted && driver.policy.auto_upgrade && progress.proof < Proof::finished;
+  return driver.revision.rolled_back || reverts;
 }
 
 bool is_halted(const RolloutProgress& progress, const DriverView& driver) {

@@ -60,6 +60,12 @@ bool has_reached(const Verdicts& verdicts, const SpecId& spec, Proof proof) {
   return any_says(verdicts, spec, [&](const Verdict& verdict) { return verdict.proof >= proof; });
 }
 
+bool is_unfinished_under_stages(const Verdicts& verdicts, const SpecId& spec) {
+  return std::any_of(verdicts.begin(), verdicts.end(), [&](const Verdict& verdict) {
+    return verdict.has_stages && (!speaks_of(verdict, spec) || verdict.proof < Proof::finished);
+  });
+}
+
 bool is_paused(const Verdicts& verdicts) {
   return std::any_of(verdicts.begin(), verdicts.end(), std::mem_fn(&Verdict::paused));
 }

@@ -46,6 +46,9 @@ Outcome outcome_of(const Verdicts& verdicts, const SpecId& spec, const std::func
 /// Whether some policy has seen the spec come this far.
 bool has_reached(const Verdicts& verdicts, const SpecId& spec, Proof proof);
 
+/// Whether some policy with stages has yet to see the spec finish.
+bool is_unfinished_under_stages(const Verdicts& verdicts, const SpecId& spec);
+
 bool is_paused(const Verdicts& verdicts);
 bool is_halted(const Verdicts& verdicts, const SpecId& spec);
 

@@ -29,10 +29,10 @@ NodeOperand operand_on_node(const NodeFacts& facts, const RolledSet& set) {
     operand.need = revision_need(*operand.pod, *set.target);
   }
   operand.obstacle = why_pod_cannot_start(*facts.node, set.target, set.operand);
-  // A rollback has no stages, so it must carry no operand along but where that was already begun.
+  // A rollback or a revert has no stages, so it must carry no operand along but where that was already begun.
   const DriverViewPtr& driver = facts.assignment.driver;
-  operand.postponed =
-      driver && driver->revision.rolled_back && !upgrade_record_of(*facts.node).operands.contains(set.operand);
+  const bool goes_back = driver && (driver->revision.rolled_back || driver->revision.reverting);
+  operand.postponed = goes_back && !upgrade_record_of(*facts.node).operands.contains(set.operand);
   return operand;
 }
 
@@ -46,8 +46,9 @@ OperandNeeds::OperandNeeds(const NodeFacts& facts) {
     if (!is_selected_by(labels, set)) continue;
     const NodeOperand& operand = operands.emplace_back(operand_on_node(facts, set));
     if (operand.postponed && operand.need == Need::outdated) {
-      not_queued = fmt::format("its {} pod is outdated, and stays while driver {} is rolled back", set.operand,
-                               assignment.driver->id);
+      const DriverView& driver = *assignment.driver;
+      not_queued = fmt::format("its {} pod is outdated, and stays while driver {} is {}", set.operand, driver.id,
+                               driver.revision.rolled_back ? "rolled back" : "being reverted");
     }
   }
   const std::string_view asked = labels.get(label::mig_request);

@@ -12,7 +12,7 @@ struct NodeOperand {
   PodPtr pod;              // null if it has none, or that one is ending
   Need need = Need::none;  // or unknown, or outdated
   std::string obstacle;    // for people: why a new pod could not start
-  bool postponed = false;  // its pod is left as it is while the node's driver is rolled back
+  bool postponed = false;  // its pod is left as it is while the node's driver is rolled back or being reverted
 
   bool can_be_replaced() const { return need == Need::outdated && obstacle.empty() && !postponed; }
   /// Such a pod has changed nothing on the host, so it goes without a slot.

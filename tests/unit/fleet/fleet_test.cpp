@@ -492,6 +492,17 @@ TEST_F(StagedFleet, ARevertIsARollbackOnlyInMidRolloutAndIsItselfNeverRolledBack
   EXPECT_TRUE(of("n").pool->on_trial);
 }
 
+TEST_F(StagedFleet, ARevertLastsUntilThePolicyHasSeenItFinish) {
+  change_to("2.0");
+  report(rollout::Proof::none);
+  change_to("1.0");
+  EXPECT_TRUE(revision().reverting) << "before the policy has spoken of it";
+  report(rollout::Proof::passed);
+  EXPECT_TRUE(revision().reverting);
+  report(rollout::Proof::finished);
+  EXPECT_FALSE(revision().reverting);
+}
+
 TEST_F(StagedFleet, APoolThatIsNewDuringTheTrialHasTheProvenTemplateToo) {
   change_to("2.0");
   put_node("noble", {{label::os_version, "24.04"}});

@@ -312,6 +312,15 @@ TEST_F(OperandSlots, ARollbackOfTheDriverCarriesNoToolkitAlong) {
   EXPECT_THAT(reason(), HasSubstr("stays while driver main is rolled back"));
 }
 
+TEST_F(OperandSlots, AToolkitWaitsForTheEndOfADriversRevert) {
+  driver.revision.reverted = driver.revision.reverting = true;
+  aim_toolkit("t2");
+  EXPECT_EQ(deleted(grant()), "");
+  EXPECT_THAT(reason(), HasSubstr("stays while driver main is being reverted"));
+  driver.revision.reverting = false;
+  EXPECT_EQ(deleted(grant()), "toolkit");
+}
+
 TEST_F(MigLayouts, ALayoutIsSetOnAClearedNodeAndNoEarlierSuccessCounts) {
   run(samples::job("train"));
   label({{label::mig_request, "all-1g.10gb"}});
