@@ -139,6 +139,8 @@ bool turn_to_driver(NodeUpgrade& upgrade) {
 }
 
 UpgradeState restart_operands(NodeUpgrade& upgrade) {
+  // A validator that the watch shows only after the deletion may still have passed under the old pod.
+  if (!upgrade.record.replacing_operand.empty() && upgrade.record.layout.empty()) distrust_validator(upgrade);
   if (const NodeOperand* operand = next_operand(upgrade)) {
     if (must_go(upgrade, *operand)) return replace_operand_pod(upgrade, *operand);
     const PodPtr& pod = operand->pod;

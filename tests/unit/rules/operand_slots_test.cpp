@@ -232,6 +232,18 @@ TEST_F(OperandSlots, APodThatWasAboutToGoStaysWhereNoNewOneCouldStart) {
   EXPECT_NE(deleted(settle()), "toolkit") << "after a revert";
 }
 
+TEST_F(OperandSlots, AValidatorThatCameBeforeTheNewPodWasReadyDoesNotCount) {
+  aim_toolkit("t2");
+  validator_pod.reset();
+  ASSERT_EQ(deleted(grant()), "toolkit");
+  start_validator();
+  start_toolkit();
+  EXPECT_EQ(deleted(settle()), "validator");
+  start_validator();
+  settle();
+  EXPECT_EQ(state(), "upgrade-done");
+}
+
 TEST_F(OperandSlots, ARetryStartsADriverOnTrialOnlyWhereTheProvenOneDoesNotWork) {
   aim_toolkit("t2");
   grant();
