@@ -28,6 +28,12 @@ std::string replacement_name(const Pod& gated) {
   return fmt::format("{}-{}", prefix, fingerprint(gated.uid).substr(11));
 }
 
+/// If a replacement of this name were created after the write, or beside the pod that the write starts.
+bool could_make_two_pods(const PodWrite& write, const std::string& late_name) {
+  if (write.action == PodWrite::Action::remove) return write.pod->name == late_name;
+  return write.action == PodWrite::Action::release || replacement_name(*write.pod) != late_name;
+}
+
 }  // namespace
 
 PodWrite PodWrite::remove(PodPtr pod) {
@@ -75,7 +81,7 @@ PodWrite PodWrite::replace(PodPtr gated, const Object& controller_revision) {
 }
 
 bool PodWriter::begin(const PodWrite& write, bool holds_slot, SteadyTime now) {
-  if (write.action == PodWrite::Action::remove && write.pod->name == *late_name_ && now < late_until_) {
+  if (now < late_until_ && could_make_two_pods(write, *late_name_)) {
     repeat_at_ = late_until_;
     return false;
   }

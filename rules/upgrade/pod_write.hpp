@@ -61,7 +61,8 @@ class PodWriter {
   std::string done_uid_;
   SteadyTime repeat_at_;
   Rare<std::string> refusal_;
-  // A replacement that got no answer may yet be created. Only the pod that has its name stops that, so it has to stay.
+  // A replacement that got no answer may yet be created. Only the pod that has its name stops that, so it has to stay,
+  // and no other may start meanwhile.
   Rare<std::string> late_name_;
   SteadyTime late_until_;
 };

@@ -290,6 +290,15 @@ TEST_F(AReconciler, AReplacementStaysWhileAnUnansweredRequestCouldCreateItAgain)
   EXPECT_TRUE(writer.begin(removal, true, now + 60s));
 }
 
+TEST_F(AReconciler, NoOtherPodStartsWhileAnUnansweredRequestCouldCreateAReplacement) {
+  PodWriter writer;
+  writer.begin(PodWrite::replace(gated, {}), false, now);
+  EXPECT_FALSE(writer.answered(api_error(Kind::no_answer), now));
+  EXPECT_FALSE(writer.begin(PodWrite::replace(samples::share(Pod{.uid = "next"}), {}), false, now + 59s));
+  EXPECT_FALSE(writer.begin(PodWrite::release(gated), false, now + 59s));
+  EXPECT_TRUE(writer.begin(PodWrite::release(gated), false, now + 60s));
+}
+
 TEST_F(AReconciler, ARefusedReplacementPausesNothingButItself) {
   const PodWrite write = PodWrite::replace(gated, {});
   PodWriter writer;
