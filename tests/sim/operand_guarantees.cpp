@@ -127,6 +127,12 @@ std::string OperandGuarantees::unconverged(const Version& node) const {
       toolkit->label("cosmetic") != std::to_string(intent.legacy.cosmetic)) {
     return "lacks the wanted toolkit";
   }
+  for (const Version* pod : store_.pods.live) {
+    const Version* set = pod->node == node.name ? store_.daemon_sets.with_uid(pod->owner_uid) : nullptr;
+    if (set == nullptr || set->label("gpufleet.io/operand").empty()) continue;
+    const Json& wanted = at(set->spec(), {"template", "spec", "containers"}).at(0);
+    if (image_of(*pod) != view_at(wanted, {"image"})) return fmt::format("still runs {}", pod->name);
+  }
   if (node.label(state_label) == "upgrade-required") return "is still queued";
   const auto asked = node.label(layout_request_label);
   if (asked.empty() || node.label(mig_capable_label).empty() || managers_.last_success_on(node) == asked) return {};
