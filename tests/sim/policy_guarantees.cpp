@@ -89,10 +89,12 @@ bool PolicyGuarantees::in_second_rack(const PolicyWish& policy, const Version& n
   bool own = false;
   bool other = false;
   for (const Version* peer : store_.nodes.live) {
-    if (peer == &node || !in_flight(*peer) || !policy.covers(flight_field(*peer, "slot"))) continue;
+    if (peer == &node || !in_flight(*peer)) continue;
     const bool same = peer->label("rack") == node.label("rack");
-    own = own || same;
-    other = other || (!same && !has_failed(*peer));
+    const bool has_its_slot = policy.covers(flight_field(*peer, "slot"));
+    // A node that comes over in another driver's slot has opened its rack too.
+    own = own || (same && (has_its_slot || policy.covers(flight_field(*peer, "owner"))));
+    other = other || (!same && has_its_slot && !has_failed(*peer));
   }
   return other && !own;
 }
