@@ -156,8 +156,13 @@ std::optional<Target> target_of(const DriverDaemonSet& live, const Revisions& re
   Target target{.facts = live.facts};
   bool has_newest = false;
   bool has_gated = false;
+  std::int64_t last_own = 0;
+  std::int64_t last_other = 0;
   for (const ControllerRevision* revision : revisions) {
-    if (revision->facts.hash != live.facts.hash) {
+    const bool is_own = revision->facts.hash == live.facts.hash;
+    std::int64_t& last = is_own ? last_own : last_other;
+    last = std::max(last, number_at(revision->object->body, {"revision"}));
+    if (!is_own) {
       target.outdated.insert(revision->hash);
       target.revisions[revision->hash] = {revision->object, revision->facts};
       continue;
@@ -168,6 +173,8 @@ std::optional<Target> target_of(const DriverDaemonSet& live, const Revisions& re
     has_newest |= gated == live.gated;
     has_gated |= gated;
   }
+  // The live template's has the highest number, unless one watch is behind. A newer pod would then look outdated.
+  if (last_other > last_own) return std::nullopt;
   if (!has_newest || number_at(object.body, {"status", "observedGeneration"}) < object.generation) {
     // The gate goes when the rollout is over, which must not make the driver look unready again.
     return has_gated && !live.gated ? std::optional(std::move(target)) : std::nullopt;

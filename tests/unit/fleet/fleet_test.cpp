@@ -503,6 +503,19 @@ TEST_F(StagedFleet, ARevertLastsUntilThePolicyHasSeenItFinish) {
   EXPECT_FALSE(revision().reverting);
 }
 
+TEST_F(StagedFleet, NoPodIsJudgedWhileARevisionIsNewerThanTheDaemonSet) {
+  const PoolView pool = *of("n").pool;
+  ASSERT_TRUE(pool.target);
+  put(kube::controller_revisions, "ahead",
+      {{"metadata",
+        {{"labels", {{label::revision_hash, "ahead"}}},
+         {"ownerReferences", {{{"uid", pool.daemon_set_uid}, {"controller", true}}}}}},
+       {"revision", 9},
+       {"data", {{"spec", {{"template", {{"spec", {{"containers", {{{"image", "newer"}}}}}}}}}}}}});
+  resolve();
+  EXPECT_FALSE(of("n").pool->target);
+}
+
 TEST_F(StagedFleet, APoolThatIsNewDuringTheTrialHasTheProvenTemplateToo) {
   change_to("2.0");
   put_node("noble", {{label::os_version, "24.04"}});
