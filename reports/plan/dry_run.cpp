@@ -185,6 +185,15 @@ class FakeControlPlane {
     return known;
   }
 
+  /// The DaemonSet controller gives the live template the highest number.
+  std::int64_t next_revision_number() const {
+    std::int64_t highest = 0;
+    for (const auto& [key, object] : snapshot_.objects()) {
+      if (key.first == kube::controller_revisions) highest = std::max(highest, number_at(object->body, {"revision"}));
+    }
+    return highest + 1;
+  }
+
   void add_revision(const Object& set) {
     Json pod_template = at(set.body, {"spec", "template"});
     const std::string hash = fingerprint(to_text(pod_template));
@@ -195,11 +204,13 @@ class FakeControlPlane {
                         {"uid", name},
                         {"labels", {{label::revision_hash, hash}}},
                         {"ownerReferences", Json::array({owner})}};
-    snapshot_.apply({std::make_shared<const Object>(
-        Object{.kind = kube::controller_revisions,
-               .name = name,
-               .uid = name,
-               .body = {{"metadata", metadata}, {"data", {{"spec", {{"template", pod_template}}}}}}})});
+    snapshot_.apply(
+        {std::make_shared<const Object>(Object{.kind = kube::controller_revisions,
+                                               .name = name,
+                                               .uid = name,
+                                               .body = {{"metadata", metadata},
+                                                        {"revision", next_revision_number()},
+                                                        {"data", {{"spec", {{"template", pod_template}}}}}}})});
   }
 
   ClusterSnapshot& snapshot_;
