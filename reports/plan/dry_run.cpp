@@ -43,7 +43,12 @@ Json without_defaults(const Json& value) {
 /// Plays the API server, the DaemonSet controller and the garbage collector.
 class FakeControlPlane {
  public:
-  explicit FakeControlPlane(ClusterSnapshot& snapshot) : snapshot_(snapshot) {}
+  explicit FakeControlPlane(ClusterSnapshot& snapshot) : snapshot_(snapshot) {
+    for (const auto& [key, object] : snapshot.objects()) {
+      if (key.first == kube::controller_revisions)
+        last_revision_number_ = std::max(last_revision_number_, number_at(object->body, {"revision"}));
+    }
+  }
 
   /// Returns whether anything was written.
   bool write_pools() {
@@ -185,15 +190,6 @@ class FakeControlPlane {
     return known;
   }
 
-  /// The DaemonSet controller gives the live template the highest number.
-  std::int64_t next_revision_number() const {
-    std::int64_t highest = 0;
-    for (const auto& [key, object] : snapshot_.objects()) {
-      if (key.first == kube::controller_revisions) highest = std::max(highest, number_at(object->body, {"revision"}));
-    }
-    return highest + 1;
-  }
-
   void add_revision(const Object& set) {
     Json pod_template = at(set.body, {"spec", "template"});
     const std::string hash = fingerprint(to_text(pod_template));
@@ -209,11 +205,12 @@ class FakeControlPlane {
                                                .name = name,
                                                .uid = name,
                                                .body = {{"metadata", metadata},
-                                                        {"revision", next_revision_number()},
+                                                        {"revision", ++last_revision_number_},
                                                         {"data", {{"spec", {{"template", pod_template}}}}}}})});
   }
 
   ClusterSnapshot& snapshot_;
+  std::int64_t last_revision_number_ = 0;
   std::map<std::string, std::vector<WorkloadPtr>> gpu_pods_;  // by node
 };
 

@@ -147,6 +147,7 @@ ControllerRevision::ControllerRevision(ObjectPtr controller_revision)
     : object(std::move(controller_revision)),
       daemon_set_uid(text_at(controller_of(object->body), {"uid"})),
       hash(text_at(object->body, {"metadata", "labels", label::revision_hash})),
+      number(number_at(object->body, {"revision"})),
       pod_template(without_bookkeeping(at(object->body, {"data", "spec", "template"}))),
       facts(template_facts(pod_template)) {}
 
@@ -161,7 +162,7 @@ std::optional<Target> target_of(const DriverDaemonSet& live, const Revisions& re
   for (const ControllerRevision* revision : revisions) {
     const bool is_own = revision->facts.hash == live.facts.hash;
     std::int64_t& last = is_own ? last_own : last_other;
-    last = std::max(last, number_at(revision->object->body, {"revision"}));
+    last = std::max(last, revision->number);
     if (!is_own) {
       target.outdated.insert(revision->hash);
       target.revisions[revision->hash] = {revision->object, revision->facts};
@@ -173,7 +174,7 @@ std::optional<Target> target_of(const DriverDaemonSet& live, const Revisions& re
     has_newest |= gated == live.gated;
     has_gated |= gated;
   }
-  // The live template's has the highest number, unless one watch is behind. A newer pod would then look outdated.
+  // The watch of DaemonSets is behind that of revisions, so a newer pod would look outdated.
   if (last_other > last_own) return std::nullopt;
   if (!has_newest || number_at(object.body, {"status", "observedGeneration"}) < object.generation) {
     // The gate goes when the rollout is over, which must not make the driver look unready again.

@@ -32,6 +32,7 @@ struct ControllerRevision {
   ObjectPtr object;
   std::string daemon_set_uid;
   RevisionHash hash;
+  std::int64_t number;  // the DaemonSet controller gives the live template the highest
   Json pod_template;
   TemplateFacts facts;
 };

@@ -125,6 +125,12 @@ void update_restart_reason(NodeUpgrade& upgrade) {
   if (!upgrade.edit.annotation(annotation::reason).empty()) upgrade.edit.set_reason(awaiting_new_pod);
 }
 
+bool loads_modules(const NodeUpgrade& upgrade, const Pod& pod) {
+  const auto loaded = loaded_driver(upgrade.facts);
+  return pod.digest != upgrade.record.digest || (loaded && loaded->digest != pod.digest) ||
+         upgrade.driver_pod.waits_for_safe_load();
+}
+
 }  // namespace
 
 UpgradeState restart_driver(NodeUpgrade& upgrade) {
@@ -133,11 +139,8 @@ UpgradeState restart_driver(NodeUpgrade& upgrade) {
   if (!driver.is_unmanaged() && (driver.is_stale() || driver.lacks_pool_labels())) return replace_driver_pod(upgrade);
   if (driver.is_current()) {
     const Pod& pod = *driver.pod();
-    const auto loaded = loaded_driver(upgrade.facts);
-    const bool loads_modules =
-        pod.digest != upgrade.record.digest || (loaded && loaded->digest != pod.digest) || driver.waits_for_safe_load();
     // It cannot load them while workloads use the old ones.
-    if (restarts_in_place(upgrade) && !pod.ready && loads_modules) return upgrade.restart_with_eviction();
+    if (restarts_in_place(upgrade) && !pod.ready && loads_modules(upgrade, pod)) return upgrade.restart_with_eviction();
     upgrade.accept_pod();
     if (const PodPtr gated = gated_pod(upgrade.facts)) return release_driver_pod(upgrade, gated);
     if (const auto next = look_for_cause_of_restarts(upgrade)) return *next;
