@@ -21,6 +21,24 @@ PodPtr live_pod_of(const NodeFacts& facts, const RolledSet& set) {
   return found != facts.pods.end() ? *found : nullptr;
 }
 
+/// Whether it has the driver that it should, and has failed on something that a new operand pod may cure.
+bool has_failed_past_its_driver(const NodeFacts& facts, const UpgradeRecord& record) {
+  using Failure = UpgradeRecord::Failure;
+  if (record.failure == Failure::operand || record.failure == Failure::layout) return true;
+  const PoolViewPtr& pool = facts.assignment.pool;
+  const bool tried_wanted_driver = pool && pool->target && record.attempt == pool->target->facts.hash;
+  return record.failure == Failure::validation && (record.operands_only || tried_wanted_driver);
+}
+
+/// A rollback or a revert has no stages, so it must carry no operand along but where that was already begun.
+bool is_postponed(const NodeFacts& facts, const RolledSet& set) {
+  const DriverViewPtr& driver = facts.assignment.driver;
+  if (!driver || !(driver->revision.rolled_back || driver->revision.reverting)) return false;
+  const UpgradeRecord record = upgrade_record_of(*facts.node);
+  // A node that a broken operand has failed would keep the way back from ever ending.
+  return !record.operands.contains(set.operand) && !has_failed_past_its_driver(facts, record);
+}
+
 NodeOperand operand_on_node(const NodeFacts& facts, const RolledSet& set) {
   NodeOperand operand{.set = &set, .pod = live_pod_of(facts, set)};
   if (!set.target) {
@@ -29,10 +47,7 @@ NodeOperand operand_on_node(const NodeFacts& facts, const RolledSet& set) {
     operand.need = revision_need(*operand.pod, *set.target);
   }
   operand.obstacle = why_pod_cannot_start(*facts.node, set.target, set.operand);
-  // A rollback or a revert has no stages, so it must carry no operand along but where that was already begun.
-  const DriverViewPtr& driver = facts.assignment.driver;
-  const bool goes_back = driver && (driver->revision.rolled_back || driver->revision.reverting);
-  operand.postponed = goes_back && !upgrade_record_of(*facts.node).operands.contains(set.operand);
+  operand.postponed = is_postponed(facts, set);
   return operand;
 }
 

@@ -333,6 +333,40 @@ TEST_F(OperandSlots, AToolkitWaitsForTheEndOfADriversRevert) {
   EXPECT_EQ(deleted(grant()), "toolkit");
 }
 
+TEST_F(OperandSlots, ANodeThatABrokenToolkitFailsDuringARevertGetsTheMendedOne) {
+  driver.revision.reverted = driver.revision.reverting = true;
+  aim("proven", "0");
+  grant();
+  start_pod();
+  start_validator(false);
+  settle();
+  aim_toolkit("t2");
+  EXPECT_EQ(deleted(settle()), "");
+  now += driver.limits.validation_timeout + 1s;
+  ASSERT_EQ(deleted(settle()), "toolkit");
+  finish_toolkit();
+  EXPECT_EQ(state(), "upgrade-done");
+}
+
+TEST_F(OperandSlots, ANodeThatTheBadDriverFailedTakesNoToolkitOnItsWayBack) {
+  aim("bad", "9");
+  grant();
+  start_pod();
+  start_validator(false);
+  settle();
+  now += driver.limits.validation_timeout + 1s;
+  settle();
+  ASSERT_EQ(state(), "upgrade-failed");
+  driver.revision.reverted = driver.revision.reverting = true;
+  aim("proven", "0");
+  aim_toolkit("t2");
+  ASSERT_EQ(deleted(settle()), "driver");
+  start_pod();
+  start_validator();
+  EXPECT_EQ(deleted(settle()), "");
+  EXPECT_EQ(state(), "upgrade-done");
+}
+
 TEST_F(MigLayouts, ALayoutIsSetOnAClearedNodeAndNoEarlierSuccessCounts) {
   run(samples::job("train"));
   label({{label::mig_request, "all-1g.10gb"}});
