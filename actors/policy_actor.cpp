@@ -29,8 +29,11 @@ class PolicyLogic {
     if (std::exchange(told_version_, policy->version) != policy->version) tell(upgrader_, PolicyStatusStored{policy});
     if (wanted_.is_null() || !writer_.ready()) return;
     Json patch = rules::rollout::status_patch(writer_.status(), wanted_, last_);
-    if (!patch.is_null())
-      writer_.write(std::move(patch), [this, sent = wanted_](const Json& stored) { last_ = {sent, stored}; });
+    if (patch.is_null()) return;
+    writer_.write(std::move(patch), [this, sent = std::make_shared<const Json>(wanted_)](const Json& stored) {
+      // With hundreds of drivers a status is large, and one that was stored whole need not be remembered.
+      last_ = *sent == stored ? rules::rollout::LastStatusWrite{} : rules::rollout::LastStatusWrite{*sent, stored};
+    });
   }
 
   ContextPtr context_;

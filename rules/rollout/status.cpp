@@ -136,7 +136,10 @@ DriverRolloutStatus read_driver_entry(const Json& entry) {
 
 Json replacing_patch(const Json& live, Json wanted) {
   if (!live.is_object() || !wanted.is_object()) return wanted;
-  for (const auto& item : live.items()) wanted[item.key()] = replacing_patch(item.value(), wanted[item.key()]);
+  for (const auto& item : live.items()) {
+    Json& member = wanted[item.key()];
+    member = replacing_patch(item.value(), std::move(member));
+  }
   return wanted;
 }
 
