@@ -30,13 +30,15 @@ bool has_failed_past_its_driver(const NodeFacts& facts, const UpgradeRecord& rec
   return record.failure == Failure::validation && (record.operands_only || tried_wanted_driver);
 }
 
-/// A rollback or a revert has no stages, so it must carry no operand along but where that was already begun.
-bool is_postponed(const NodeFacts& facts, const RolledSet& set) {
+/// A rollback or a revert has no stages, so it must carry no operand along but those that the node has already begun.
+/// This gives the record that names them, or nothing if no operand has to wait.
+std::optional<UpgradeRecord> record_if_postponing(const NodeFacts& facts) {
   const DriverViewPtr& driver = facts.assignment.driver;
-  if (!driver || !(driver->revision.rolled_back || driver->revision.reverting)) return false;
-  const UpgradeRecord record = upgrade_record_of(*facts.node);
+  if (!driver || !(driver->revision.rolled_back || driver->revision.reverting)) return std::nullopt;
+  UpgradeRecord record = upgrade_record_of(*facts.node);
   // A node that a broken operand has failed would keep the way back from ever ending.
-  return !record.operands.contains(set.operand) && !has_failed_past_its_driver(facts, record);
+  if (has_failed_past_its_driver(facts, record)) return std::nullopt;
+  return record;
 }
 
 NodeOperand operand_on_node(const NodeFacts& facts, const RolledSet& set) {
@@ -47,7 +49,6 @@ NodeOperand operand_on_node(const NodeFacts& facts, const RolledSet& set) {
     operand.need = revision_need(*operand.pod, *set.target);
   }
   operand.obstacle = why_pod_cannot_start(*facts.node, set.target, set.operand);
-  operand.postponed = is_postponed(facts, set);
   return operand;
 }
 
@@ -57,9 +58,11 @@ OperandNeeds::OperandNeeds(const NodeFacts& facts) {
   const Assignment& assignment = facts.assignment;
   if (!assignment.rolled) return;
   const Labels& labels = facts.node->labels;
+  const std::optional<UpgradeRecord> begun = record_if_postponing(facts);
   for (const RolledSet& set : assignment.rolled->sets) {
     if (!is_selected_by(labels, set)) continue;
-    const NodeOperand& operand = operands.emplace_back(operand_on_node(facts, set));
+    NodeOperand& operand = operands.emplace_back(operand_on_node(facts, set));
+    operand.postponed = begun && !begun->operands.contains(set.operand);
     if (operand.postponed && operand.need == Need::outdated) {
       const DriverView& driver = *assignment.driver;
       not_queued = fmt::format("its {} pod is outdated, and stays while driver {} is {}", set.operand, driver.id,
