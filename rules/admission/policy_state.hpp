@@ -61,7 +61,6 @@ struct PolicyState {
   rollout::Policy policy;
   std::map<std::string, DriverRollout> rollouts;  // by driver
   PolicyUsage usage;
-  std::int64_t stored_generation = 0;
   std::int64_t announced_generation = 0;
   bool announced_paused = false;
   rollout::HealthSources health;

@@ -228,7 +228,6 @@ void UpgradeGroup::forget(const std::string& id, const NodeEpoch& node) {
 
 void UpgradeGroup::set_stored(const std::string& policy, const rollout::PolicyStatus& status) {
   PolicyState& under = policies_.at(policy);
-  under.stored_generation = status.observed_generation;
   std::map<std::string_view, const rollout::RolloutProgress*> entries;
   for (const auto& entry : status.drivers) entries.emplace(entry.name, &entry.progress);
   for (auto& [id, state] : under.rollouts) {

@@ -37,8 +37,7 @@ struct Decisions {
   std::map<std::string, std::vector<std::string>> held_changed;  // by driver: see Candidates::take_changed
   std::vector<DriverViewPtr> roll_backs;
   std::vector<PolicyEvent> events;
-  bool store_now = false;          // some policy's status lacks what a new leader would need
-  std::set<std::string> to_store;  // those policies, each named once for what it lacks
+  std::set<std::string> to_store;  // policies whose status lacks what a new leader would need, each named once for it
   std::optional<WallTime> wake;    // decide again then, even if nothing happens
 
   void wake_by(const std::optional<WallTime>& time) {

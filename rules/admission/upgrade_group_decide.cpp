@@ -20,6 +20,15 @@ bool has_nothing_to_do(const DriverState& driver) {
   });
 }
 
+/// A status lists all its policy's drivers, so a write for each new driver would cost the square of their number.
+bool has_urgent_proof(const DriverRollout& state, const rollout::StageInputs& inputs) {
+  // An earlier release's CRD drops the proof, so that is asked for once and not waited for.
+  if (state.progress.proof == state.stored.proof || state.progress.proof == state.asked.proof) return false;
+  // A first spec is not on trial, and while every node runs it, the next edit takes it for proven anyway.
+  const RevisionStatus& revision = inputs.driver.revision;
+  return revision.sequence > 1 || revision.can_roll_back || inputs.counts.settled < inputs.counts.expected;
+}
+
 void refresh(PolicyState& state, WallTime now) {
   state.complete = true;
   const auto& limit = state.policy.max_unavailable;
@@ -48,7 +57,6 @@ void UpgradeGroup::announce_edits(PolicyState& state, Decisions& decisions) cons
   if (std::exchange(state.announced_paused, policy.paused) != policy.paused) {
     decisions.events.push_back(pause_event(state, policy.paused));
   }
-  if (state.stored_generation != generation) decisions.store_now = true;
   state.has_milestone |= edited;
 }
 
@@ -81,12 +89,8 @@ void UpgradeGroup::advance_rollout(PolicyState& under, DriverState& driver, Wall
     if (!state.stored.roll_back)
       announce({true, "RollingBack", fmt::format("driver {}: returning to the proven revision", id)});
   }
-  // An earlier release's CRD drops the proof, so that is asked for once and not waited for.
-  const bool has_new_proof = state.progress.proof != state.stored.proof && state.progress.proof != state.asked.proof;
-  if (!state.milestones_are_stored() || has_new_proof) {
-    decisions.store_now = true;
+  if (!state.milestones_are_stored() || has_urgent_proof(state, inputs))
     under.has_milestone |= std::exchange(state.asked, state.progress) != state.progress;
-  }
   decisions.wake_by(rollout::next_step_at(state.progress, inputs));
 }
 

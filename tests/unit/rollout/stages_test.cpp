@@ -88,6 +88,24 @@ TEST_F(Stages, ADriverIsLookedAtOnlyUntilItsRolloutHasEndedAndIsStored) {
   EXPECT_THAT(group->active_drivers(), testing::IsEmpty());
 }
 
+TEST_F(Stages, ANewDriverCostsNoStatusWriteOfItsOwnWhileAllItsNodesRunIt) {
+  govern(two_canaries);
+  step();
+  add_driver("new", "xx");
+  EXPECT_THAT(group->decide(now).to_store, testing::IsEmpty());
+  EXPECT_EQ(group->status("fleet", now).value().driver("new")->progress.proof, Proof::finished);
+  edit_report("new-0", [](NodeReport& report) { report.settled = false; });
+  EXPECT_THAT(group->decide(now).to_store, testing::ElementsAre("fleet"));
+}
+
+TEST_F(Stages, TheProofOfASpecThatCouldBeRolledBackIsStoredAtOnce) {
+  govern(two_canaries);
+  step();
+  add_driver("adopted", "xx");
+  edit_driver("adopted", [](DriverView& driver) { driver.revision.can_roll_back = true; });
+  EXPECT_THAT(group->decide(now).to_store, testing::ElementsAre("fleet"));
+}
+
 TEST_F(Stages, NodesThatJoinAreNoCanaries) {
   ASSERT_EQ(begin(two_canaries, 1), Names{"a-0"});
   for (const char* name : {"late-0", "late-1"}) add_node("a", name);
