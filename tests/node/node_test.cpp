@@ -251,6 +251,9 @@ TEST_F(OnARealNode, TheOperandsOfVirtualMachinesWaitForTheirValidator) {
   node->wait_for_entry("vfio-manage starts bind --all");
   EXPECT_THAT(node->journal(), in_order({"validator passes vfio-pci", "sandbox-device-plugin starts"}));
 
+  // A hook of the validator's main container removes its files, so they stay if the pod goes before that has started.
+  node->run({"kubectl", "wait", "pods", "--all-namespaces", "--selector=app=nvidia-sandbox-validator",
+             "--for=condition=Ready", "--timeout=5m"});
   // Its operands do not restart when a node's workload changes, so the node goes by way of none.
   node->label({{"nvidia.com/gpu.deploy.operands", "false"}});
   node->wait_for_entry("vfio-manage starts unbind --all");
