@@ -16,6 +16,11 @@ TEST_F(Rollouts, CanariesWaitForApprovalAcrossARestartAndThenRacksGoOneAtATime) 
   forget();
   edit_driver("main", {{"version", lab::new_version}});
   wait_reason("y-0001", "AwaitingApproval");
+  // The policy's status may follow a second later.
+  lab::wait_until("the status to show the end of the soak", [&] {
+    const auto blocks = status().blocked_by;
+    return blocks.size() == 1 && blocks.front().reason == rules::rollout::BlockReason::awaiting_approval;
+  });
   EXPECT_EQ(controller().metric("gpufleet_rollout_blocked_nodes", {{"reason", "AwaitingApproval"}}), 4);
   EXPECT_THAT(kubectl({"get", "rolloutpolicies"}).out,
               testing::ContainsRegex("fleet +Waiting +1/2 +1 +5 +0 +Awaiting"));
